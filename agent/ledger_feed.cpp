@@ -78,7 +78,7 @@ class LedgerFeed::Worker {
         if (gpus) {
           if (!books) books.emplace(paths_);
           books->set_gpus(*gpus);
-          books->do_round(input.answers, input.stop);
+          books->do_round(input.answers, read_clocks(), input.stop);
         }
         trouble.clear();
       } catch (const std::exception& error) {

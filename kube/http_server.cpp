@@ -18,7 +18,6 @@ namespace {
 
 constexpr std::size_t kLargestBody = 64 * kMiB;
 constexpr std::intptr_t kMostConnections = 512;
-constexpr std::chrono::seconds kTimeToArrive{10};
 // Above the 90 seconds for which Go's clients keep an idle connection, so that they are the ones to close it.
 constexpr std::chrono::seconds kTimeToIdle{120};
 
@@ -29,7 +28,9 @@ int socket_of(MHD_Connection* connection) {
 // Cuts off connections that are late. The library's own timeout starts again with every byte that a client drips.
 class Deadlines {
  public:
-  void set(MHD_Connection* connection, std::chrono::seconds allowed) {
+  explicit Deadlines(std::chrono::milliseconds precision) : precision_(precision) {}
+
+  void set(MHD_Connection* connection, std::chrono::milliseconds allowed) {
     const std::lock_guard lock(mutex_);
     if (by_socket_.empty()) needed_.notify_one();
     by_socket_[socket_of(connection)] = std::chrono::steady_clock::now() + allowed;
@@ -45,13 +46,14 @@ class Deadlines {
   void enforce(const std::stop_token& stop) {
     std::unique_lock lock(mutex_);
     while (needed_.wait(lock, stop, [this] { return !by_socket_.empty(); }) && !stop.stop_requested()) {
-      needed_.wait_for(lock, stop, std::chrono::seconds(1), [] { return false; });
+      needed_.wait_for(lock, stop, precision_, [] { return false; });
       for (const auto& [socket, deadline] : by_socket_) {
         if (deadline < std::chrono::steady_clock::now()) shutdown(socket, SHUT_RDWR);
       }
     }
   }
 
+  const std::chrono::milliseconds precision_;
   std::mutex mutex_;
   std::condition_variable_any needed_;
   std::map<int, std::chrono::steady_clock::time_point> by_socket_;
@@ -90,8 +92,12 @@ HttpResponse answer_safely(const HttpRoute& route, std::string_view body) {
 
 class HttpServer::Daemon {
  public:
-  Daemon(const Listener& listener, std::vector<HttpRoute> routes, std::optional<ServerTls> tls)
-      : routes_(std::move(routes)), tls_(std::move(tls)) {
+  Daemon(const Listener& listener, std::vector<HttpRoute> routes, std::optional<ServerTls> tls,
+         std::chrono::milliseconds time_to_arrive)
+      : routes_(std::move(routes)),
+        tls_(std::move(tls)),
+        time_to_arrive_(time_to_arrive),
+        deadlines_(time_to_arrive / 10) {
     std::vector<MHD_OptionItem> options = {
         // The library closes the socket that it is given.
         {MHD_OPTION_LISTEN_SOCKET, fcntl(listener.socket.get(), F_DUPFD_CLOEXEC, 0), nullptr},
@@ -118,12 +124,12 @@ class HttpServer::Daemon {
  private:
   static void on_connection(void* self, MHD_Connection* connection, void** client,
                             MHD_ConnectionNotificationCode event) noexcept {
-    Deadlines& deadlines = static_cast<Daemon*>(self)->deadlines_;
+    auto& daemon = *static_cast<Daemon*>(self);
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
       *client = new (std::nothrow) Client;
-      deadlines.set(connection, kTimeToArrive);
+      daemon.deadlines_.set(connection, daemon.time_to_arrive_);
     } else {
-      deadlines.forget(connection);
+      daemon.deadlines_.forget(connection);
       delete static_cast<Client*>(*client);
     }
   }
@@ -151,7 +157,7 @@ class HttpServer::Daemon {
     const auto refuse = [&](unsigned status, const std::string& reason) {
       return respond(connection, {.status = status, .body = reason + "\n"});
     };
-    deadlines_.set(connection, kTimeToArrive);
+    deadlines_.set(connection, time_to_arrive_);
     const auto route = std::ranges::find(routes_, path, &HttpRoute::path);
     if (route == routes_.end()) return refuse(MHD_HTTP_NOT_FOUND, "there is nothing at " + quote(path));
     if (tls_ && !route->anonymous && !client.certified) {
@@ -181,12 +187,14 @@ class HttpServer::Daemon {
   const std::vector<HttpRoute> routes_;
   std::optional<ServerTls> tls_;
   std::string versions_ = "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1";
+  const std::chrono::milliseconds time_to_arrive_;
   Deadlines deadlines_;
   std::unique_ptr<MHD_Daemon, decltype(&MHD_stop_daemon)> running_{nullptr, MHD_stop_daemon};
 };
 
-HttpServer::HttpServer(const Listener& listener, std::vector<HttpRoute> routes, std::optional<ServerTls> tls)
-    : daemon_(std::make_unique<Daemon>(listener, std::move(routes), std::move(tls))) {}
+HttpServer::HttpServer(const Listener& listener, std::vector<HttpRoute> routes, std::optional<ServerTls> tls,
+                       std::chrono::milliseconds time_to_arrive)
+    : daemon_(std::make_unique<Daemon>(listener, std::move(routes), std::move(tls), time_to_arrive)) {}
 
 HttpServer::~HttpServer() = default;
 

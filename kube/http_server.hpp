@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <functional>
 #include <memory>
 #include <optional>
@@ -33,11 +34,14 @@ struct ServerTls {
   std::string client_authority;
 };
 
+constexpr std::chrono::seconds kTimeToArrive{10};
+
 // Serves, on threads of its own, for as long as it lives. No client can hold up another: headers end at 32 KiB and a
-// body at 64 MiB, each has 10 seconds to arrive, and one address may hold half of the 512 connections.
+// body at 64 MiB, each has `time_to_arrive`, and one address may hold half of the 512 connections.
 class HttpServer {
  public:
-  HttpServer(const Listener& listener, std::vector<HttpRoute> routes, std::optional<ServerTls> tls = std::nullopt);
+  HttpServer(const Listener& listener, std::vector<HttpRoute> routes, std::optional<ServerTls> tls = std::nullopt,
+             std::chrono::milliseconds time_to_arrive = kTimeToArrive);
   ~HttpServer();
 
  private:

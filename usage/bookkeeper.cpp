@@ -53,8 +53,7 @@ std::string host_name() {
 Bookkeeper::Bookkeeper(const HostPaths& paths)
     : paths_(paths), lock_(lock_books(paths)), tracker_(load_tracker(paths), read_boot_id(paths)), watch_(paths) {}
 
-void Bookkeeper::do_round(const std::vector<KubeletAnswer>& answers, bool last) {
-  const Instant now = read_clocks();
+void Bookkeeper::do_round(const std::vector<KubeletAnswer>& answers, Instant now, bool last) {
   watch_.look(tracker_, now);
   for (const KubeletAnswer& answer : answers) tracker_.set_allocations(answer.allocations, answer.time);
   tracker_.end_look();

@@ -23,7 +23,7 @@ class Bookkeeper {
   void set_gpus(const BilledGpus& gpus) { tracker_.set_gpus(gpus); }
 
   // Looks, and writes the ledger if it is time to or this is the `last` round. Trouble with the ledger is logged.
-  void do_round(const std::vector<KubeletAnswer>& answers, bool last);
+  void do_round(const std::vector<KubeletAnswer>& answers, Instant now, bool last);
 
   // Until the next round is due, or `wake` is readable.
   void wait(const Fd& wake);

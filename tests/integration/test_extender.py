@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import select
 import socket
 import ssl
 import threading
@@ -276,25 +275,12 @@ def test_oversized_requests_are_refused(extender):
     assert answer_to(extender, chunked, chunk, ending) == "HTTP/1.1 200"
 
 
-def test_stalled_and_dripping_clients_are_dropped_while_others_are_served(extender):
+def test_stalled_clients_hold_up_no_other(extender):
     openings = [b"", HEAD + b"A: ", HEAD + b"Content-Length: 9999\r\n\r\n"]
-    waiting = [extender.connect().sock for _ in range(60)]
-    for index, client in enumerate(waiting):
-        client.sendall(openings[index % 3])
-    dripping = waiting[1:3]
-    assert extender.refusal(pod_object("p", 4), "a") is None
-
-    def all_dropped():
-        for client in select.select(waiting, [], [], 0)[0]:
-            waiting.remove(client)
-            client.close()
-        for client in set(dripping) & set(waiting):
-            with contextlib.suppress(ConnectionError):
-                client.sendall(b" ")
+    with contextlib.ExitStack() as clients:
+        for opening in openings * 20:
+            clients.enter_context(extender.connect().sock).sendall(opening)
         assert extender.refusal(pod_object("p", 4), "a") is None
-        return not waiting
-
-    wait_for(all_dropped, "the slow clients to be dropped")
 
 
 def test_tls_admits_only_certificates_of_the_named_authority(host, start):

@@ -225,15 +225,15 @@ def mount_disk(host):
     host.sh(f"mkdir -p {STATE}; mount -o loop={device},commit=3600 /lab/disk {STATE}")
 
 
-def test_a_power_cut_loses_at_most_ten_seconds_and_the_time_without_power_is_not_billed(new_host):
+def test_a_power_cut_loses_nothing_that_was_written_and_the_time_without_power_is_not_billed(new_host):
     before = new_host()
     subprocess.run(["mke2fs", "-q", "-t", "ext4", before.path("/lab/disk"), "8M"], check=True)
     mount_disk(before)
     containers = Holders(before)
     containers.start("held")
     agent = start_agent(before)
-    wait_for_seconds(agent, "held", 11)
-    counted = agent.scrape().value("container_gpu_held_seconds_total", container="held")
+    # With nothing starting or ending. A unit test bounds how far the ledger may lag.
+    written = wait_for(lambda: (billed := seconds(before, "held")) > 2 and billed, "a write of the passing time")
     agent.daemon.stop(signal.SIGKILL)
     disk = before.path("/lab/disk").read_bytes()
     lived = time.monotonic() - containers.lifetimes["held"].asked
@@ -246,7 +246,7 @@ def test_a_power_cut_loses_at_most_ten_seconds_and_the_time_without_power_is_not
     Holders(after).start("later")
     wait_for_seconds(agent, "later", 1)
     agent.daemon.stop()
-    assert counted - 10 <= seconds(after, "held") <= lived
+    assert written <= seconds(after, "held") <= lived
     assert json.loads(after.run("rocport", "usage", "--format=json").stdout)["unseen_ends"] == 1
 
 
