@@ -55,7 +55,7 @@ class Section {
 };
 
 Pool parse_pool(const toml::table& table, std::string_view file) {
-  const Section section(table, file, {"gpus", "share", "exclusive", "reserve_gib"});
+  const Section section(table, file, {kPoolKeys.begin(), kPoolKeys.end()});
   Pool pool;
   constexpr std::string_view a_selector = "a selector in quotes, such as \"0,1\" or \"all\"";
   const auto gpus = section.get<std::string>("gpus", a_selector);
@@ -94,8 +94,7 @@ bool is_runtime_name(std::string_view runtime) {
 
 Settings parse_settings(std::string_view text, std::string_view name) {
   const toml::table table = parse_toml(text, name);
-  const Section section(table, name,
-                        {"runtime", "accept_variables", "card_nodes", "allow_memory_policy", "rocm_prefixes", "pool"});
+  const Section section(table, name, {kSettingsKeys.begin(), kSettingsKeys.end()});
   Settings settings;
   constexpr std::string_view a_runtime = "a program's name or absolute path, in quotes";
   settings.runtime = section.get<std::string>("runtime", a_runtime).value_or("");

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -8,6 +9,11 @@
 #include "core/grant/selector.hpp"
 
 namespace rocport {
+
+// Any other key is refused.
+constexpr auto kSettingsKeys = std::to_array<std::string_view>(
+    {"runtime", "accept_variables", "card_nodes", "allow_memory_policy", "rocm_prefixes", "pool"});
+constexpr auto kPoolKeys = std::to_array<std::string_view>({"gpus", "share", "exclusive", "reserve_gib"});
 
 // One [[pool]] table. A GPU that no pool names is whole and not exclusive.
 struct Pool {

@@ -107,8 +107,11 @@ def test_a_folder_swapped_for_a_link_at_any_moment_never_reaches_the_host(host):
     host.sh(f"mkdir /canary {image}/opt")
     swap = "mv $d $d.real; ln -s /canary $d; rm -rf $d; mv -T $d.real $d"
     swapper = host.spawn("sh", "-c", f"cd {image}; while :; do for d in opt etc; do {swap}; done; done")
-    for _ in range(40):
-        bundles.run(host, asking(image), "hook", check=False)
+    starts = [bundles.run(host, asking(image), "hook", check=False) for _ in range(40)]
+    served = [results(start.stdout) for start in starts if start.returncode == 0]
+    assert served and served == [opens(128)] * len(served)
+    # The hook may refuse an image that changes under it, but a start fails for no other cause.
+    assert [start.stderr for start in starts if start.returncode != 0 and "rocport-hook: " not in start.stderr] == []
     assert swapper.running() and not list(host.path("/canary").iterdir())
 
 

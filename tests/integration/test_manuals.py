@@ -59,9 +59,7 @@ def test_the_page_of_rocport_has_exactly_its_commands_and_their_flags():
 
 
 def test_every_setting_is_in_the_page_and_the_commented_file():
-    parser = (REPOSITORY / "core/grant/settings.cpp").read_text()
-    lists = re.findall(r"Section section\(.*?\{(.*?)\}\)", parser, re.DOTALL)
-    keys = set(re.findall(r'"(\w+)"', " ".join(lists))) - {"pool"}
+    keys = set(subprocess.check_output([BUILD / "tests/settings-keys"], text=True).split()) - {"pool"}
     assert set(re.findall(r"^\.TP\n\.B (\w+)", manual("rocport-config"), re.MULTILINE)) == keys
     assert set(re.findall(r"^#(\w+) =", (DEPLOY / "config.toml").read_text(), re.MULTILINE)) == keys
 

@@ -257,6 +257,16 @@ def test_the_scan_is_kept_and_notices_an_upgrade(door, host):
     assert "damaged ELF file" in door.run("1", image, "true", wishes={"rocm": "host"}, check=False).stderr
 
 
+def refusal_for_link(link, target):
+    """None if the container starts."""
+    if link == "dev":
+        return ("/dev: too many levels of symbolic links" if target == "loop" else  # runc's own words
+                "rocport-hook: the container's /dev is not a tmpfs of its own")
+    if link == "etc" and target.startswith(("loop", "/proc")):
+        return "rocport-hook: cannot reach the image's /etc/group"
+    return None
+
+
 @pytest.mark.parametrize("target", ["/canary/{}", "../../../../../../canary/{}", "loop", "/proc/1/root/canary/{}"])
 @pytest.mark.parametrize("link", ["opt", "opt/rocm", "opt/rocport", "etc", "etc/ld.so.conf.d", "usr/share", "dev"])
 def test_links_in_the_image_never_reach_the_host(door, host, link, target):
@@ -269,8 +279,11 @@ def test_links_in_the_image_never_reach_the_host(door, host, link, target):
     config["hooks"]["prestart"].insert(0, {"path": "/bin/sh", "args": ["sh", "-c", f"({state}) >/tmp/before"]})
     host.sh(f"({state}) >/tmp/before")
     result = bundles.run(host, config, "none", check=False)
-    assert " 7 0660" not in result.stdout and "signal" not in result.stderr
-    assert results(result.stdout) == opens(128) if result.returncode == 0 else result.stderr
+    assert " 7 0660" not in result.stdout
+    if refusal := refusal_for_link(link, target):
+        assert result.returncode != 0 and refusal in result.stderr
+    else:
+        assert (result.returncode, results(result.stdout)) == (0, opens(128)), result.stderr
     assert host.sh(state).stdout == host.path("/tmp/before").read_text()
 
 

@@ -100,9 +100,10 @@ def test_decoys_in_the_working_folder_and_environment_change_nothing(host):
 
 
 def test_programs_that_run_on_every_start_are_static():
-    if "asan" not in BUILD.name:
-        for name in "rocport-runtime", "rocport-hook":
-            assert b"/ld-linux" not in (BUILD / "bin" / name).read_bytes()[:4096]
+    if "ROCPORT_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text():
+        pytest.skip("sanitizers cannot be linked statically")
+    for name in "rocport-runtime", "rocport-hook":
+        assert b"/ld-linux" not in (BUILD / "bin" / name).read_bytes()[:4096]
     assert b"/ld-linux" in (BUILD / "bin/rocport").read_bytes()[:4096]
 
 

@@ -98,9 +98,16 @@ def test_a_gpu_that_comes_and_goes_is_granted_whole_or_refused(host):
           mv /sys/gone nodes/3; step; mv /dev/gone /dev/dri/renderD129; sleep 0.2
         done""")
     script = "test \"$(probe | grep -c ENXIO)\" = 2 && test -c /dev/dri/renderD129 && echo served || echo WRONG"
-    result = run_32_at_a_time(host, [bundle_start(host, image, door, script) for door in ("shim", "hook") * 150])
-    refusals = [line for line in result.stderr.splitlines() if "level=warning" not in line]
-    assert flapper.running() and "WRONG" not in result.stdout
-    assert result.stdout.count("served") + len(refusals) == 300 and refusals and "served" in result.stdout
+    served, refusals = 0, []
+    # Which outcome a start has is chance, so go on until both have come up.
+    for _ in range(10):
+        result = run_32_at_a_time(host, [bundle_start(host, image, door, script) for door in ("shim", "hook") * 150])
+        refused = [line for line in result.stderr.splitlines() if "level=warning" not in line]
+        assert flapper.running() and "WRONG" not in result.stdout
+        assert result.stdout.count("served") + len(refused) == 300
+        served, refusals = served + result.stdout.count("served"), refusals + refused
+        if served and refusals:
+            break
+    assert served and refusals
     assert [line for line in refusals if not any(
         reason in line for reason in ("matches no GPU", "is not offered", "belong to no GPU"))] == []

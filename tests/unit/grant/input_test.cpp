@@ -41,10 +41,19 @@ TEST_CASE("each kind of selector entry") {
                                                                  {"GPU-00000000000000ab,0", "0123"},
                                                                  {"fedcba9876543210", "0"}};
   for (const auto& [text, indices] : rows) CHECK(chosen_by(text) == indices);
-  for (const char* text : {"4", "2-4", "2-1", "-1", "0,", "all,0", "GPU-XX", "0x0", "any:0", "any:x", "da:00.0",
-                           "pci-0000-03-00.0-p0", "0 1", "1e0"}) {
-    CHECK_FAILS(chosen_by(text), "'");
+}
+
+TEST_CASE("a bad selector is refused for its own reason") {
+  for (const char* text : {"4", "da:00.0", "pci-0000-03-00.0-p0", "0xac"}) {
+    CHECK_FAILS(chosen_by(text), quote(text) + " matches no GPU: this host has 4 (indices 0 to 3)");
   }
+  for (const char* text : {"2-1", "-1", "GPU-XX", "0x0", "0 1", "1e0"}) {
+    CHECK_FAILS(chosen_by(text), quote(text) + " is not a GPU selector");
+  }
+  for (const char* text : {"any:0", "any:x"}) CHECK_FAILS(chosen_by(text), quote(text) + " needs a count from 1");
+  CHECK_FAILS(chosen_by("2-4"), "'2-4' reaches past the last GPU");
+  CHECK_FAILS(chosen_by("0,"), "'0,' has an empty entry");
+  CHECK_FAILS(chosen_by("all,0"), "'all' is not a GPU selector");
 }
 
 TEST_CASE("a list of indices selects exactly those") {
