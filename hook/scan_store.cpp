@@ -70,6 +70,8 @@ class FieldReader {
   std::string_view rest_;
 };
 
+}  // namespace
+
 std::string encode_scan(const TreeScan& scan, const std::string& heading) {
   FieldWriter writer;
   writer.text(heading);
@@ -99,8 +101,6 @@ TreeScan decode_scan(std::string_view bytes, const std::string& heading) {
   scan.fingerprint = reader.number();
   return scan;
 }
-
-}  // namespace
 
 TreeScan stored_scan(const HostPaths& paths, const std::string& tree) {
   const std::string file = fmt::format("{}/rocm/{:016x}", paths.run, std::hash<std::string>()(tree));

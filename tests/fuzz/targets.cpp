@@ -1,14 +1,16 @@
-// One libFuzzer target for each parser that rocport has of its own; FUZZ_TARGET names the one to run.
-// A parser may refuse its input with an Error. Anything else, or a broken promise, is a finding.
+#include "tests/fuzz/targets.hpp"
+
 #include <sys/mman.h>
 
 #include <cstdlib>
-#include <map>
 
+#include "agent/kubelet_watch.hpp"
+#include "cdi/spec_file.hpp"
 #include "core/grant/holding_file.hpp"
 #include "core/grant/request.hpp"
 #include "core/grant/runtime_call.hpp"
 #include "core/grant/settings.hpp"
+#include "core/grant/shares.hpp"
 #include "core/host/kfd_properties.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
@@ -16,15 +18,34 @@
 #include "hook/elf.hpp"
 #include "hook/loader_cache.hpp"
 #include "hook/owner.hpp"
+#include "hook/scan_store.hpp"
+#include "hook/state.hpp"
+#include "kube/api_access.hpp"
+#include "kube/node_report.hpp"
 #include "runtime-config/document.hpp"
+#include "runtime-config/records.hpp"
+#include "scheduler/pod.hpp"
+#include "tests/unit/scratch.hpp"
 #include "usage/period.hpp"
 #include "usage/prices.hpp"
+#include "usage/tracker_file.hpp"
+#include "vfio/saved.hpp"
 
 namespace rocport {
 namespace {
 
 void promise(bool kept) {
   if (!kept) std::abort();
+}
+
+// For input that is known to be good, such as what we wrote ourselves.
+template <typename Action>
+void without_refusal(const Action& action) {
+  try {
+    action();
+  } catch (const Error&) {
+    std::abort();
+  }
 }
 
 void fuzz_selector(std::string_view text) {
@@ -55,11 +76,23 @@ void fuzz_loader_cache(std::string_view bytes) {
   LoaderCache cache = parse_loader_cache(bytes, "cache");
   sort_for_loader(cache);
   const std::string written = write_loader_cache(cache);
-  promise(parse_loader_cache(written, "cache").entries == cache.entries);
+  without_refusal([&] { promise(parse_loader_cache(written, "cache").entries == cache.entries); });
 }
 
 void fuzz_arguments(std::string_view text) {
   promise(!parse_runtime_call(split(text, ' ')).creates || contains(text, "create") || contains(text, "run"));
+}
+
+// An editor may refuse a text that it cannot parse, or whose keys are of the wrong kind, but not its own work.
+template <typename Edit>
+std::string edited(const Edit& edit) {
+  try {
+    return edit();
+  } catch (const Error& error) {
+    const std::string_view message = error.what();
+    promise(!message.starts_with("cannot edit") && !message.starts_with("the edited copy"));
+    throw;
+  }
 }
 
 // Text, a NUL, and what an operator has made of the edited file since.
@@ -67,11 +100,13 @@ template <Syntax Kind>
 void fuzz_edit(std::string_view text) {
   const std::string_view original = take_field(text, '\0');
   const Json patch = parse_json(R"({"runtimes":{"rocport":{"path":"/a b"}},"a":{"on":true,"old":null}})", "patch");
-  const std::string written = patch_document(Kind, original, patch, "file");
-  promise(patch_document(Kind, written, patch, "file") == written);
-  promise(revert_document(Kind, original, written, written, "file") == original);
-  without_our_runtime(Kind, written, "file");
-  revert_document(Kind, original, written, text, "file");
+  const std::string written = edited([&] { return patch_document(Kind, original, patch, "file"); });
+  without_refusal([&] {
+    promise(patch_document(Kind, written, patch, "file") == written);
+    promise(revert_document(Kind, original, written, written, "file") == original);
+  });
+  edited([&] { return without_our_runtime(Kind, written, "file"); });
+  edited([&] { return revert_document(Kind, original, written, text, "file"); });
 }
 
 void fuzz_settings(std::string_view text) {
@@ -81,7 +116,9 @@ void fuzz_settings(std::string_view text) {
 
 void fuzz_spec(std::string_view text) {
   const Json spec = parse_json(text, "spec");
-  promise(parse_json(dump_json(spec), "spec") == spec);
+  std::string written;
+  append_json(written, spec);
+  without_refusal([&] { promise(written == dump_json(spec) && parse_json(written, "spec") == spec); });
   const Container container = read_container(spec, "spec");
   may_want_gpus(container);
   pod_uid_of(container);
@@ -89,33 +126,124 @@ void fuzz_spec(std::string_view text) {
   read_wishes(container, true);
 }
 
-void fuzz_billing(std::string_view text) {
-  if (text.starts_with('H')) parse_holding({}, text.substr(1));
-  if (text.starts_with('2')) parse_period(text, "");
-  parse_prices(text, "prices");
+void fuzz_state(std::string_view text) {
+  const OciState state = parse_state(text);
+  promise(state.pid >= 0 && state.bundle.starts_with('/'));
+}
+
+// What was read can be written, and reading that changes nothing more.
+template <typename Read, typename Write>
+void check_round_trip(std::string_view text, const Read& read, const Write& write) {
+  const std::string written = write(read(text));
+  without_refusal([&] { promise(write(read(written)) == written); });
+}
+
+void fuzz_scan(std::string_view bytes) {
+  check_round_trip(
+      bytes, [](std::string_view stored) { return decode_scan(stored, "heading"); },
+      [](const TreeScan& scan) { return encode_scan(scan, "heading"); });
+}
+
+// A file's name, a line end, and its text.
+void fuzz_holding(std::string_view text) {
+  const std::optional<HoldingKey> key = parse_holding_name(take_field(text, '\n'));
+  if (!key) fail("that names no holding");
+  const Holding holding = parse_holding(*key, text);
+  without_refusal([&] {
+    const Holding again = parse_holding(*key, holding_text(holding));
+    promise(again.gpus == holding.gpus && again.since.wall_ms == holding.since.wall_ms);
+  });
+}
+
+void fuzz_tracker(std::string_view text) {
+  check_round_trip(
+      text, [](std::string_view stored) { return parse_tracker_state(stored, "tracker"); }, tracker_text);
+}
+
+void fuzz_node_report(std::string_view text) {
+  const NodeReport report = read_node_report(text);
+  for (const ReportedGpu& gpu : report.gpus) promise(gpu.free_gib() <= gpu.total_gib);
+  without_refusal([&] { promise(read_node_report(write_node_report(report)).gpus.size() == report.gpus.size()); });
+}
+
+void fuzz_checkpoint(std::string_view text) {
+  PodUids uids;
+  without_refusal([&] { uids = parse_checkpoint(text); });
+  if (uids.empty()) fail("the checkpoint has no device of ours");
+  for (const auto& [device, uid] : uids) {
+    if (const auto share = parse_share_id(device.second)) promise(device.second.starts_with(share->gpu_name));
+  }
+}
+
+void fuzz_pod(std::string_view text) {
+  for (const Claim& claim : read_pod(parse_json(text, "pod")).claims) promise(claim.opening_gib <= claim.gib);
+}
+
+void fuzz_cdi_spec(std::string_view text) {
+  SpecFile file;
+  without_refusal([&] { file = parse_spec_file(std::string(text), "spec"); });
+  promise(file.error.empty() || file.devices.empty());
+  if (!file.error.empty()) fail("{}", file.error);
+}
+
+void fuzz_period(std::string_view text) {
+  const std::string_view from = take_field(text, '\n');
+  parse_period(from, text);
+}
+
+void fuzz_prices(std::string_view bytes) {
+  parse_prices(bytes, "prices");
+}
+
+// For the parsers that open their own file.
+const Scratch& scratch() {
+  static const Scratch folder;
+  return folder;
+}
+
+void fuzz_kubeconfig(std::string_view text) {
+  promise(!read_kubeconfig(scratch().write("kubeconfig", text)).server.empty());
+}
+
+void fuzz_undo_records(std::string_view text) {
+  scratch().write("configure/undo.json", text);
+  records_text(read_records({.state = scratch().path()}));
+}
+
+void fuzz_vfio_gpus(std::string_view text) {
+  scratch().write("vfio-gpus", text);
+  for (const auto& [address, id] : read_saved_gpus({.settings = scratch().path("config.toml")})) {
+    promise(!contains(address + id, "/"));
+  }
 }
 
 }  // namespace
-}  // namespace rocport
 
-extern "C" int LLVMFuzzerTestOneInput(const char* data, std::size_t size) {
-  using namespace rocport;
-  static const auto target = std::map<std::string_view, void (*)(std::string_view)>{
-      {"selector", fuzz_selector},
-      {"properties", fuzz_properties},
-      {"group", fuzz_group},
-      {"elf", fuzz_elf},
-      {"loader-cache", fuzz_loader_cache},
-      {"arguments", fuzz_arguments},
-      {"json-edit", fuzz_edit<Syntax::json>},
-      {"toml-edit", fuzz_edit<Syntax::toml>},
-      {"settings", fuzz_settings},
-      {"spec", fuzz_spec},
-      {"billing", fuzz_billing}}.at(std::getenv("FUZZ_TARGET"));
-  try {
-    target({data, size});
-  } catch (const Error&) {
-    return 0;
-  }
-  return 0;
+const std::map<std::string_view, FuzzTarget>& fuzz_targets() {
+  static const std::map<std::string_view, FuzzTarget> targets = {{"selector", fuzz_selector},
+                                                                 {"properties", fuzz_properties},
+                                                                 {"group", fuzz_group},
+                                                                 {"elf", fuzz_elf},
+                                                                 {"loader-cache", fuzz_loader_cache},
+                                                                 {"arguments", fuzz_arguments},
+                                                                 {"json-edit", fuzz_edit<Syntax::json>},
+                                                                 {"toml-edit", fuzz_edit<Syntax::toml>},
+                                                                 {"settings", fuzz_settings},
+                                                                 {"spec", fuzz_spec},
+                                                                 {"state", fuzz_state},
+                                                                 {"scan", fuzz_scan},
+                                                                 {"holding", fuzz_holding},
+                                                                 {"tracker", fuzz_tracker},
+                                                                 {"node-report", fuzz_node_report},
+                                                                 {"checkpoint", fuzz_checkpoint},
+                                                                 {"pod", fuzz_pod},
+                                                                 {"cdi-spec", fuzz_cdi_spec},
+                                                                 {"period", fuzz_period},
+                                                                 {"prices", fuzz_prices},
+                                                                 {"kubeconfig", fuzz_kubeconfig},
+                                                                 {"undo-records", fuzz_undo_records},
+                                                                 {"vfio-gpus", fuzz_vfio_gpus}};
+  return targets;
 }
+
+}  // namespace rocport
