@@ -41,7 +41,7 @@ def main() -> int:
 
         slim = rocm.slim_image(host)
         size = int(docker("image", "inspect", "--format={{.Size}}", docker.image(slim)).stdout)
-        options = ["--runtime", "rocport", "--annotation", "rocport.gpus=0"]
+        options = ["--runtime", "rocport", "-e", "AMD_VISIBLE_DEVICES=0"]
         served = _show(f"With rocport, in an image of {size / 1e6:.1f} MB that has no ROCm, libelf, libdrm or libnuma",
                        options, docker.run([*hidden, *options], slim, *command, check=False))
     if "Permission denied" in denied and len(rocm.listed_gpus(served)) == 1:
