@@ -5,8 +5,20 @@ from pathlib import Path
 
 import pytest
 
-from lab import cgroups
-from lab.host import REPOSITORY, Host
+from lab import cgroups, hip, quirks
+from lab.host import Host
+from lab.node import Node
+from lab.units import journal
+
+
+def pytest_addoption(parser):
+    parser.addoption("--every-rocm", action="store_true", help="run the HIP programs on every ROCm tree, not on one")
+
+
+def pytest_generate_tests(metafunc):
+    if "rocm_name" in metafunc.fixturenames:
+        names = hip.TREES if metafunc.config.getoption("every_rocm") else hip.TREES[:1]
+        metafunc.parametrize("rocm_name", names, scope="module")
 
 
 @pytest.fixture
@@ -31,13 +43,13 @@ def host(new_host):
     return new_host()
 
 
-@pytest.fixture(scope="session")
-def dumps(tmp_path_factory):
-    """Real machines' sysfs, as {name: (its sys folder, its expected.json)}. They are not part of the project."""
-    source = Path(os.environ.get("ROCPORT_DUMPS", REPOSITORY / "dumps"))
-    archives = sorted(source.glob("*/sysfs.tar.gz"))
-    if not archives:
-        pytest.skip("no sysfs dumps; name their folder in ROCPORT_DUMPS")
+@pytest.fixture(scope="session", params=["generated"] + ["real"] * ("ROCPORT_DUMPS" in os.environ))
+def dumps(request, tmp_path_factory):
+    """Machines' sysfs, as {name: (its sys folder, what is known of it)}. Real ones are not part of the project."""
+    if request.param == "generated":
+        return quirks.write_all(tmp_path_factory.mktemp("quirks"))
+    archives = sorted(Path(os.environ["ROCPORT_DUMPS"]).glob("*/sysfs.tar.gz"))
+    assert archives, "ROCPORT_DUMPS names a folder with no NAME/sysfs.tar.gz"
     found = {}
     for archive in archives:
         target = tmp_path_factory.mktemp(archive.parent.name)
@@ -47,9 +59,14 @@ def dumps(tmp_path_factory):
 
 
 @pytest.hookimpl(hookwrapper=True)
-def pytest_runtest_makereport():
-    """In CI a skipped test is a failure."""
+def pytest_runtest_makereport(item):
+    """In CI a skipped test is a failure. A failure on a node comes with what its services and the cluster last said."""
     report = (yield).get_result()
     if report.skipped and os.environ.get("CI"):
         report.outcome = "failed"
         report.longrepr = f"skipped in CI: {report.longrepr}"
+    if report.failed and report.when == "call" and isinstance(node := item.funcargs.get("node"), Node):
+        events = node.plane.kubectl("get", "events", "--all-namespaces", "--sort-by=.metadata.resourceVersion").stdout
+        for title, text in (("services", journal(node.system, "rocport-*")),
+                            ("kubelet", journal(node.system, "kubelet")), ("events", events)):
+            report.sections.append((title, "\n".join(text.splitlines()[-40:])))

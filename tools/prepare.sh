@@ -8,6 +8,20 @@ become_root() {
   exec sudo --preserve-env "$0" "$@"
 }
 
+# Runs a command, and then says how long it took. `set -e` still applies to it.
+stage() {
+  title=$1
+  shift
+  began=$(date +%s)
+  "$@"
+  took "$title" "$began"
+}
+
+took() {
+  seconds=$(($(date +%s) - $2))
+  printf '== %s took %d min %02d s\n' "$1" $((seconds / 60)) $((seconds % 60))
+}
+
 # Installs what is missing from the named lists of tools/packages.
 install_packages() {
   missing=$(for list; do grep -v '^#' "tools/packages/$list.txt"; done | while read -r package; do

@@ -8,22 +8,21 @@ import signal
 import pytest
 
 from lab.control_plane import ADMIN_KUBECONFIG
-from lab.guest import PATIENCE
-from lab.guest_pods import container
+from lab.gpu_node import SHARED
 from lab.host import wait_for
 from lab.images import only_gpu, opens, results
+from lab.pods import container
 from lab.sharing import ANNOTATION, PODS, RESOURCE as SHARE, Extender
 
-MINORS = {"pci-0000-db-00.0": 130, "pci-0000-dc-00.0": 131}
 SIZE = 16
 
 
 @pytest.fixture
-def start_extender(shared_node):
+def start_extender(node):
     started = []
 
     def start():
-        started.append(Extender(shared_node.plane.host, f"--kubeconfig={ADMIN_KUBECONFIG}"))
+        started.append(Extender(node.plane.host, f"--kubeconfig={ADMIN_KUBECONFIG}"))
         return started[-1]
 
     yield start
@@ -37,9 +36,9 @@ def extender(start_extender):
 
 
 @pytest.fixture(autouse=True)
-def empty_gpus(shared_node):
-    shared_node.wait_for_allocatable(SHARE, 2 * SIZE)
-    wait_for_bookings(shared_node, {})
+def empty_gpus(node):
+    node.wait_for_allocatable(SHARE, 2 * SIZE)
+    wait_for_bookings(node, {})
 
 
 def bookings(node):
@@ -51,26 +50,26 @@ def bookings(node):
 
 def wait_for_bookings(node, expected):
     try:
-        wait_for(lambda: bookings(node) == expected, "the agent's report", PATIENCE)
+        wait_for(lambda: bookings(node) == expected, "the agent's report")
     except TimeoutError:
         assert bookings(node) == expected
 
 
 def gpu_in(access):
-    return only_gpu(MINORS, access)
+    return only_gpu(SHARED, access)
 
 
-def test_shares_fill_one_gpu_before_the_second_is_touched(shared_node, new_pod):
+def test_shares_fill_one_gpu_before_the_second_is_touched(node, new_pod):
     pods = [new_pod(f"small-{number}", container({SHARE: 3})) for number in range(5)]
     (first,) = {gpu_in(pod.running().access()) for pod in pods}
     sixth = new_pod("sixth", container({SHARE: 3})).running()
     second = gpu_in(sixth.access())
     assert second != first
     assert sixth.run("sh", "-c", "echo $ROCPORT_GPU_MEM_SHARE_GIB of $ROCPORT_GPU_MEM_TOTAL_GIB") == f"3 of {SIZE}\n"
-    wait_for_bookings(shared_node, {(pod.name, "main"): (first, 3) for pod in pods} | {("sixth", "main"): (second, 3)})
+    wait_for_bookings(node, {(pod.name, "main"): (first, 3) for pod in pods} | {("sixth", "main"): (second, 3)})
 
 
-def test_two_containers_and_an_init_container_are_booked_as_the_kubelet_books_them(shared_node, new_pod):
+def test_two_containers_and_an_init_container_are_booked_as_the_kubelet_books_them(node, new_pod):
     pod = new_pod("trio", container({SHARE: 10}, name="large"), container({SHARE: 9}, name="small"),
                   initContainers=[container({SHARE: 12}, name="setup", command=["probe"])])
     # The two units that `large` leaves of the init container's would tie `small` to a GPU with no room for it.
@@ -81,7 +80,7 @@ def test_two_containers_and_an_init_container_are_booked_as_the_kubelet_books_th
                   initContainers=[container({SHARE: 4}, name="setup", command=["probe"])]).running()
     large, small = gpu_in(pod.access("large")), gpu_in(pod.access("small"))
     assert gpu_in(results(pod.log("setup"))) == large != small
-    wait_for_bookings(shared_node, {(pod.name, "large"): (large, 10), (pod.name, "small"): (small, 9)})
+    wait_for_bookings(node, {(pod.name, "large"): (large, 10), (pod.name, "small"): (small, 9)})
 
     # With the init container's units reused, exactly 6 and 7 are left.
     six = new_pod("six", container({SHARE: 6})).running()
@@ -105,24 +104,24 @@ def test_a_share_waits_until_one_gpu_has_room_for_it(new_pod):
     assert gpu_in(waiting.running().access()) == freed
 
 
-def test_a_container_that_passes_its_share_gets_an_event(shared_node, new_pod):
-    guest = shared_node.guest
+def test_a_container_that_passes_its_share_gets_an_event(node, new_pod):
+    host = node.host
     pod = new_pod("greedy", container({SHARE: 1})).running()
     access = pod.access()
-    (device,) = (each for each in guest.machine.devices() if access == opens(each.render_minor))
-    state = guest.run("runc", "--root=/run/containerd/runc/k8s.io", "state", pod.container_id()).stdout
+    (device,) = (each for each in host.machine.devices() if access == opens(each.render_minor))
+    state = host.run("runc", "--root=/run/containerd/runc/k8s.io", "state", pod.container_id()).stdout
     process = f"/sys/class/kfd/kfd/proc/{json.loads(state)['pid']}"
 
     def events():
         query = "fieldSelector=reason=GpuMemoryOverrun"
-        return shared_node.plane.request("GET", f"/api/v1/namespaces/default/events?{query}")["items"]
+        return node.plane.request("GET", f"/api/v1/namespaces/default/events?{query}")["items"]
 
-    guest.write(f"{process}/vram_{device.gpu_id}", f"{5 << 30}\n")
+    host.write(f"{process}/vram_{device.gpu_id}", f"{5 << 30}\n")
     try:
-        event = wait_for(events, "the event", PATIENCE)[0]
+        event = wait_for(events, "the event")[0]
     finally:
-        guest.run("rm", "-r", process)
-    assert event["involvedObject"]["uid"] == shared_node.plane.request("GET", f"{PODS}/greedy")["metadata"]["uid"]
+        host.run("rm", "-r", process)
+    assert event["involvedObject"]["uid"] == node.plane.request("GET", f"{PODS}/greedy")["metadata"]["uid"]
     assert "uses 5.00 GiB" in event["message"]
 
 
@@ -139,7 +138,7 @@ def run_crowd(node, extender, start_extender, new_pod, sizes):
         return node.plane.request("GET", PODS)["items"]
 
     pods = create(names[:3])
-    wait_for(lambda: any("nodeName" in pod["spec"] for pod in listing()), "a binding", PATIENCE)
+    wait_for(lambda: any("nodeName" in pod["spec"] for pod in listing()), "a binding")
     extender.daemon.stop(signal.SIGKILL)
     pods += create(names[3:])
     start_extender()
@@ -149,10 +148,10 @@ def run_crowd(node, extender, start_extender, new_pod, sizes):
         phases = {pod["metadata"]["name"]: pod["status"]["phase"] for pod in listing()}
         assert "Failed" not in phases.values(), [pod.status() for pod in pods if phases[pod.name] == "Failed"]
         booked = {pod: booking for (pod, _), booking in bookings(node).items()}
-        room = max(SIZE - sum(gib for gpu, gib in booked.values() if gpu == name) for name in MINORS)
+        room = max(SIZE - sum(gib for gpu, gib in booked.values() if gpu == name) for name in SHARED)
         return all(phases[name] == "Running" if name in booked else size_of[name] > room for name in names) and booked
 
-    booked = wait_for(settled, "the pods to settle", PATIENCE)
+    booked = wait_for(settled, "the pods to settle")
     running = collections.defaultdict(list)
     for pod in pods:
         if pod.name in booked:
@@ -162,11 +161,11 @@ def run_crowd(node, extender, start_extender, new_pod, sizes):
     return list(running.values())
 
 
-def test_exactly_ten_of_twenty_pods_run(shared_node, extender, start_extender, new_pod):
-    assert run_crowd(shared_node, extender, start_extender, new_pod, [3] * 20) == [[3] * 5, [3] * 5]
+def test_exactly_ten_of_twenty_pods_run(node, extender, start_extender, new_pod):
+    assert run_crowd(node, extender, start_extender, new_pod, [3] * 20) == [[3] * 5, [3] * 5]
 
 
-def test_mixed_sizes_overbook_no_gpu_and_fail_no_admission(shared_node, extender, start_extender, new_pod):
+def test_mixed_sizes_overbook_no_gpu_and_fail_no_admission(node, extender, start_extender, new_pod):
     # By the node's total alone, the first three would all be bound.
-    first, second = run_crowd(shared_node, extender, start_extender, new_pod, [9, 10, 11, 4, 3, 3, 7, 5, 6, 4])
+    first, second = run_crowd(node, extender, start_extender, new_pod, [9, 10, 11, 4, 3, 3, 7, 5, 6, 4])
     assert sum(first) <= SIZE and sum(second) <= SIZE

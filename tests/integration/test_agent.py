@@ -101,7 +101,7 @@ def test_unlike_gpus_are_counted_and_a_missing_name_falls_back(new_host):
     assert not {"amd.com/gpu.vram", "beta.amd.com/gpu.vram", "amd.com/gpu.compute-memory-partition"} & found.keys()
 
 
-def test_labels_agree_with_real_machines(host, dumps):
+def test_labels_agree_with_dumps(host, dumps):
     for name, (sysfs, expected) in dumps.items():
         if not expected["has_kfd"]:
             continue

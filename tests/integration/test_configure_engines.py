@@ -7,8 +7,7 @@ import pytest
 from lab.bundles import SETTINGS
 from lab.cri import Cri
 from lab.engines import SHIM, Containerd, Docker, Podman
-from lab.guest_node import IMAGE
-from lab.images import busybox, opens, parse_probe, results
+from lab.images import IMAGE, busybox, opens, parse_probe, results
 
 ROOT = "/etc/containerd/config.toml"
 V2, V3 = "io.containerd.grpc.v1.cri", "io.containerd.cri.v1.runtime"

@@ -27,7 +27,7 @@ def sysfs(tmp_path):
     return write
 
 
-def test_real_dumps_agree_with_what_is_known_of_them(dumps):
+def test_dumps_agree_with_what_is_known_of_them(dumps):
     for name, (sys, expected) in dumps.items():
         found = listed(sys)
         gpus = {gpu["kfd_node"]: gpu for gpu in found["gpus"]}

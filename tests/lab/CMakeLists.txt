@@ -12,3 +12,7 @@ target_link_options(stand-in PRIVATE LINKER:--as-needed)
 find_path(DRM_HEADERS drm.h PATH_SUFFIXES libdrm REQUIRED)
 file(CREATE_LINK ${DRM_HEADERS} ${CMAKE_CURRENT_BINARY_DIR}/drm SYMBOLIC)
 target_include_directories(stand-in SYSTEM PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
+
+# The tests link it against each ROCm tree, whose sonames differ.
+add_library(hip-program STATIC hip_program.cpp)
+set_target_properties(hip-program PROPERTIES ARCHIVE_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY})

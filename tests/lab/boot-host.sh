@@ -1,10 +1,10 @@
 #!/bin/sh
 # The first process of a test host, already in new namespaces. Assembles the root, says "ready", and lives until its
-# standard input closes.
-#   boot-host.sh EMPTY_FOLDER TREE CGROUP_VERSION [SOURCE TARGET]...
+# standard input closes. With INIT "systemd", a line on that input makes it become systemd instead.
+#   boot-host.sh EMPTY_FOLDER TREE CGROUP_VERSION INIT [SOURCE TARGET]...
 set -eu
-stage=$1 tree=$2 cgroup_version=$3
-shift 3
+stage=$1 tree=$2 cgroup_version=$3 init=$4
+shift 4
 
 mount -t tmpfs lab "$stage"
 mkdir "$stage/upper" "$stage/work" "$stage/root"
@@ -62,6 +62,16 @@ mount --make-rshared /
 ip link set lo up
 echo lab >/proc/sys/kernel/hostname
 printf '127.0.0.1 localhost lab\n' >/etc/hosts
+# The tree has a copy of this machine's, whose servers no test host can reach or should ask.
+: >/etc/resolv.conf
 echo ready
+if [ "$init" = systemd ]; then
+  read -r _
+  # systemd manages the cgroup that it starts in, and all below it.
+  echo 1 >/sys/fs/cgroup/cgroup.procs
+  # No namespace confines what these capabilities allow.
+  global=-sys_time,-sys_module,-sys_rawio,-syslog,-wake_alarm,-audit_control,-audit_read,-mac_admin,-sys_tty_config
+  exec env container=lab setpriv --bounding-set=$global /sbin/init </dev/null >/dev/null 2>&1
+fi
 # With SIGCHLD ignored, the kernel reaps the orphans that we inherit.
 exec env --ignore-signal=CHLD cat

@@ -4,11 +4,16 @@ import json
 import shutil
 from collections.abc import Mapping
 
-from lab.control_plane import KUBERNETES, ControlPlane
-from lab.guest import PATIENCE
+from lab.certificates import PLANE_ADDRESS
+from lab.control_plane import KUBERNETES, PORT, ControlPlane
 from lab.host import REPOSITORY, Result
 
 _CHART = "/lab/chart"
+# Values for pods that really run: the lab has no proxy for Services.
+REACH_API_SERVER = {"extraEnv": [{"name": "KUBERNETES_SERVICE_HOST", "value": PLANE_ADDRESS},
+                                 {"name": "KUBERNETES_SERVICE_PORT", "value": str(PORT)}]}
+# What makes its pods, and takes them away again.
+CONTROLLERS = ("daemonset", "deployment", "replicaset", "endpointslice", "garbagecollector", "root-ca-cert-publisher")
 
 
 class Chart:
@@ -19,10 +24,10 @@ class Chart:
 
     def helm(self, *arguments: str, stdin: str = "", check: bool = True) -> Result:
         return self.plane.host.run(f"{KUBERNETES}/bin/helm", "--namespace=rocport", *arguments, stdin=stdin,
-                                   check=check, timeout=PATIENCE + 60)
+                                   check=check, timeout=self.plane.patience + 60)
 
     def install(self, values: Mapping[str, object], wait: bool = False) -> None:
-        waiting = ["--wait", f"--timeout={PATIENCE}s"] if wait else []
+        waiting = ["--wait", f"--timeout={self.plane.patience}s"] if wait else []
         self.helm("install", "rocport", _CHART, "--values=-", *waiting, stdin=json.dumps(values))
 
     def render(self, values: Mapping[str, object]) -> Result:

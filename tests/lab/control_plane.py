@@ -1,47 +1,38 @@
-"""A real Kubernetes control plane on a test host's loopback."""
+"""A real Kubernetes control plane in a test host."""
 
 import base64
 import http.client
 import json
 import os
 import secrets
-import shutil
 import ssl
-import subprocess
-import sys
-import unittest
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from lab.certificates import Authority
+from lab import conda
+from lab.certificates import PLANE_ADDRESS, Authority
 from lab.host import Daemon, Host, Result, wait_for
-from lab.trees import cached
 
 KUBERNETES = "/lab/kubernetes"
+# The oldest is the first that the manual and the chart admit.
+OLDEST, NEWEST = "1.29", "1.34"
 PORT = 6443
 ADMIN_KUBECONFIG = "/root/.kube/config"
 _STATE = "/run/control-plane"
-_PACKAGES = "kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd cni-plugins kubernetes-helm"
 
 
-def kubernetes_folder() -> Path:
-    """Has bin/ with etcd, helm, kubectl, kubelet and the kube-* servers, and lib/cni/. Skips the test without one."""
-    if named := os.environ.get("ROCPORT_KUBERNETES"):
+def kubernetes_folder(version: str = NEWEST) -> Path:
+    """Has bin/ with etcd, helm, kubectl, kubelet and the kube-* servers, and lib/cni/."""
+    if version == NEWEST and (named := os.environ.get("ROCPORT_KUBERNETES")):
         return Path(named).resolve()
-    if not shutil.which("micromamba"):
-        raise unittest.SkipTest("no Kubernetes; install micromamba, or name its folder in ROCPORT_KUBERNETES")
-
-    def install(target: Path) -> None:
-        subprocess.run(["micromamba", "create", "--yes", "--quiet", "--prefix", str(target), "--override-channels",
-                        "--channel", "conda-forge", *_PACKAGES.split()], check=True, stdout=sys.stderr)
-
-    return cached("kubernetes", _PACKAGES, install)
+    return conda.environment("kubernetes", f"kubernetes-server={version} kubernetes-node={version} "
+                                           f"kubernetes-client={version} etcd cni-plugins kubernetes-helm")
 
 
-def kubernetes_host(binds: Mapping[str, Path] | None = None) -> Host:
+def kubernetes_host(version: str = NEWEST) -> Host:
     """A test host with Kubernetes' programs in KUBERNETES/bin."""
-    return Host(binds={KUBERNETES: kubernetes_folder(), **(binds or {})})
+    return Host(binds={KUBERNETES: kubernetes_folder(version)})
 
 
 class ControlPlane:
@@ -52,6 +43,9 @@ class ControlPlane:
 
     def __init__(self, host: Host, *api_server_flags: str) -> None:
         self.host = host
+        # In seconds, for whatever waits for a node.
+        self.patience = 120
+        host.run("ip", "address", "add", f"{PLANE_ADDRESS}/32", "dev", "lo")
         self.authority = Authority(host, f"{_STATE}/pki")
         self._token = secrets.token_hex()
         self._tls = ssl.create_default_context(cafile=host.path(self.authority.certificate))
@@ -60,8 +54,8 @@ class ControlPlane:
         certificate, key = self.authority.issue("api-server")
         self.etcd = self._start("etcd", f"--data-dir={_STATE}/etcd", "--unsafe-no-fsync", "--log-level=warn")
         self.api_server = self._start(
-            "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--bind-address=127.0.0.1",
-            f"--secure-port={PORT}", "--advertise-address=10.0.2.2", "--endpoint-reconciler-type=none",
+            "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--bind-address=0.0.0.0",
+            f"--secure-port={PORT}", f"--advertise-address={PLANE_ADDRESS}", "--endpoint-reconciler-type=none",
             f"--tls-cert-file={certificate}", f"--tls-private-key-file={key}",
             f"--client-ca-file={self.authority.certificate}", f"--token-auth-file={_STATE}/tokens.csv",
             "--authorization-mode=Node,RBAC", "--service-account-issuer=lab",
@@ -86,7 +80,7 @@ class ControlPlane:
                            f"--root-ca-file={self.authority.certificate}")
 
     def kubeconfig(self, user: Mapping[str, str], address: str = "127.0.0.1") -> str:
-        """The text of a kubeconfig with that `user` entry. From a guest, the address is 10.0.2.2."""
+        """The text of a kubeconfig with that `user` entry. From a node, the address is PLANE_ADDRESS."""
         cluster = {"server": f"https://{address}:{PORT}",
                    "certificate-authority-data": self._encoded(self.authority.certificate)}
         return json.dumps({"apiVersion": "v1", "kind": "Config", "current-context": "lab",
@@ -105,10 +99,10 @@ class ControlPlane:
     def kubectl(self, *arguments: str, stdin: str = "", check: bool = True) -> Result:
         return self.host.run(f"{KUBERNETES}/bin/kubectl", *arguments, stdin=stdin, check=check)
 
-    def request(self, method: str, path: str, body: object = None) -> Any:
+    def request(self, method: str, path: str, body: object = None, may_exist: bool = False) -> Any:
         """The answer to one request as the administrator, at a fraction of kubectl's cost. PATCH is a merge patch."""
         status, answer = self._exchange(method, path, body)
-        if status >= 300:
+        if status >= 300 and not (may_exist and status == http.client.CONFLICT):
             raise RuntimeError(f"{method} {path} gave {status}: {answer.decode()}")
         return json.loads(answer)
 

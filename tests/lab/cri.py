@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 import grpc
 
 from lab.engines import new_id
-from lab.guest_node import IMAGE, image_archive
 from lab.host import Host, wait_for
-from lab.images import busybox
+from lab.images import IMAGE, busybox, image_archive
 from lab.kubelet import decode, encode
 
 NOBODY = 65534

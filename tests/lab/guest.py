@@ -1,4 +1,4 @@
-"""A guest: a test host's Debian tree booted under QEMU, for what needs systemd, udev or a kernel of its own."""
+"""A guest: Debian 13 booted under QEMU, for what needs a kernel of its own."""
 
 import base64
 import json
@@ -16,8 +16,6 @@ from lab.host import ENVIRONMENT, Daemon, Host, Result
 from lab.machine import Machine
 from lab.trees import tree
 
-# The test host's loopback, as the guest reaches it.
-HOST_ADDRESS = "10.0.2.2"
 # In seconds. An emulated processor on a busy machine is a hundred times slower than a real one.
 PATIENCE = 900
 # Kernel work that is costly to emulate, and that no test is about.
@@ -40,7 +38,7 @@ class Guest:
                  qemu: Sequence[str] = (), kernel: Sequence[str] = ()) -> None:
         self.host = host
         self.machine = machine
-        root = tree(host.release)
+        root = tree("guest")
         self._stage = Path(tempfile.mkdtemp(prefix="rocport-guest-"))
         guest_image.write_ram_disk(self._stage / "initrd", root, machine, programs)
         forwards = "".join(f",hostfwd=tcp:127.0.0.1:{port}-:{port}" for port in ports)
@@ -99,10 +97,6 @@ class Guest:
     def write(self, path: str, content: str | bytes, mode: int = 0o644) -> None:
         encoded = base64.b64encode(content.encode() if isinstance(content, str) else content)
         self._ask("write", PATIENCE, path=path, content=encoded.decode(), mode=mode)
-
-    def journal(self, *units: str) -> str:
-        """What these units have logged since the last boot."""
-        return self.run("journalctl", "--boot", "--output=cat", *(f"--unit={unit}" for unit in units)).stdout
 
     def reboot(self) -> None:
         """Keeps the disk."""

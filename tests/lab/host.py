@@ -89,6 +89,8 @@ class Host:
     `binds` adds read-only folders of this machine, as {target: source}. Closing the host ends all that runs in it.
     """
 
+    _INIT = "none"
+
     def __init__(self, release: str = "debian13", cgroup: int = 2, machine: machines.Machine | None = None,
                  binds: Mapping[str, Path] | None = None) -> None:
         self.release = release
@@ -102,6 +104,7 @@ class Host:
         self._init = subprocess.Popen(
             self._fence.joining(["unshare", "--mount", "--pid", "--net", "--ipc", "--uts", "--cgroup", "--kill-child",
                                  f"{REPOSITORY}/tests/lab/boot-host.sh", str(self._stage), str(root), str(cgroup),
+                                 self._INIT,
                                  *(str(each) for target, source in mounts.items() for each in (source, target))]),
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True, env=ENVIRONMENT, start_new_session=True)
         try:
@@ -131,6 +134,13 @@ class Host:
     def path(self, inside: str) -> Path:
         """A file of the test host, as seen from here. An absolute link on the way would lead out of it."""
         return Path(f"/proc/{self.pid}/root") / inside.lstrip("/")
+
+    def read(self, inside: str) -> str | None:
+        """None for a missing file."""
+        try:
+            return self.path(inside).read_text(errors="replace")
+        except FileNotFoundError:
+            return None
 
     def write(self, inside: str, content: str | bytes, mode: int = 0o644) -> Path:
         path = self.path(inside)

@@ -1,6 +1,10 @@
 """Container images, as folders under /lab/images of a test host."""
 
+import hashlib
+import io
+import json
 import shutil
+import tarfile
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -10,6 +14,10 @@ IMAGE_RENDER_GID = 109
 IMAGE_VIDEO_GID = 39
 GROUPS = f"root:x:0:\nvideo:x:{IMAGE_VIDEO_GID}:\nrender:x:{IMAGE_RENDER_GID}:\nstaff:x:50:\nnogroup:x:65534:\n"
 USERS = "root:x:0:0::/:/bin/sh\nnobody:x:65534:65534::/:/bin/sh\n"
+# The name under which a node's containerd has busybox().
+IMAGE = "localhost/busybox:latest"
+# A bare sleep would ignore SIGTERM as a container's first process, and hold up every shutdown.
+IDLE = ["sh", "-c", "trap exit TERM; sleep 86400 & wait"]
 _APPLETS = "sh cat echo env false grep id ls mkdir mount rm sleep stat test touch true"
 
 
@@ -28,6 +36,23 @@ def busybox(host: Host, name: str = "busybox", groups: str | None = GROUPS) -> s
         if groups is not None:
             host.write(f"{root}/etc/group", groups)
     return root
+
+
+def image_archive(name: str, layer: bytes) -> bytes:
+    """What `docker save` would write. Its command idles, so that it serves as the sandbox image too."""
+    settings = {"os": "linux", "architecture": "amd64",
+                "config": {"Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"], "Cmd": IDLE},
+                "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]}}
+    manifest = [{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]
+    files = {"layer.tar": layer, "config.json": json.dumps(settings).encode(),
+             "manifest.json": json.dumps(manifest).encode()}
+    packed = io.BytesIO()
+    with tarfile.open(fileobj=packed, mode="w") as archive:
+        for file, content in files.items():
+            entry = tarfile.TarInfo(file)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+    return packed.getvalue()
 
 
 @dataclass(frozen=True)

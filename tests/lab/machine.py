@@ -119,6 +119,10 @@ class Machine:
         for device in self.devices():
             if device.card.has_kfd_node:
                 _write(sys / TOPOLOGY / f"nodes/{device.kfd_node}", _gpu_node(device))
+        # The kernel makes these even where they stay empty, and rocm-smi insists on them.
+        for folder in (sys / TOPOLOGY).glob("nodes/*"):
+            for name in "io_links", "p2p_links", "caches":
+                (folder / name).mkdir(exist_ok=True)
 
 
 def reference() -> Machine:

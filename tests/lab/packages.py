@@ -1,17 +1,18 @@
 """What operators install: a clone of the project, the Debian packages built from it, and the container image."""
 
+import contextlib
 import functools
 import os
 import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 from lab.guest import Guest
 from lab.host import BUILD, LIBRARIES, REPOSITORY, Host
-from lab.trees import mirror, tree
+from lab.trees import cached, mirror, tree
 
 NAMES = ("rocport", "rocport-kubernetes", "rocport-amd-compat")
 # With the release preset's flags, ccache has every object already, and a second build only links.
@@ -28,13 +29,20 @@ def run(*command: str | Path, cwd: Path | None = None, env: Mapping[str, str] | 
     return result.stdout
 
 
-def clone(target: Path) -> Path:
-    """The project as it is now, committed or not, fetched from a git URL. What git ignores is left behind."""
+@contextlib.contextmanager
+def _snapshot() -> Iterator[str]:
+    """A repository with the project as it is now, committed or not. What git ignores is left behind."""
     with tempfile.TemporaryDirectory() as origin:
         git = ["git", f"--git-dir={origin}", f"--work-tree={REPOSITORY}", "-c", "user.name=lab", "-c", "user.email=lab"]
         run("git", "init", "--bare", origin)
         run(*git, "add", "--all", cwd=REPOSITORY)
         run(*git, "commit", "--no-gpg-sign", "--no-verify", "--message=Snapshot")
+        yield origin
+
+
+def clone(target: Path) -> Path:
+    """The project as it is now, fetched from a git URL."""
+    with _snapshot() as origin:
         run("git", "clone", f"file://{origin}", target)
     return target
 
@@ -51,16 +59,33 @@ def cache_environment(source: Path) -> dict[str, str]:
 
 
 @functools.cache
+def _sources() -> str:
+    """An id of all that clone() would fetch."""
+    with _snapshot() as origin:
+        return run("git", f"--git-dir={origin}", "rev-parse", "HEAD^{tree}")
+
+
+def _built_once(name: str, make: Callable[[Path], None]) -> Path:
+    """Shared by pytest's workers, and kept until the sources change."""
+    def replace(target: Path) -> None:
+        for stale in target.parent.glob(f"{name}-*/"):
+            shutil.rmtree(stale)
+        target.mkdir()
+        make(target)
+
+    return cached(name, _sources(), replace, BUILD / "packages")
+
+
 def folder() -> Path:
-    """Holds the packages and their .changes file, built once for each test run."""
-    target = BUILD / "packages"
-    shutil.rmtree(target, ignore_errors=True)
-    source = clone(target / "source")
-    run("dpkg-buildpackage", "--build=binary", "--no-sign", cwd=source, env={
-        "DEB_BUILD_OPTIONS": "noautodbgsym", "DEB_CPPFLAGS_SET": "", "DEB_CXXFLAGS_SET": "",
-        "EXTRA_CMAKE_FLAGS": RELEASE_FLAG, "DPKG_DEB_COMPRESSOR_LEVEL": "1", **cache_environment(source)})
-    shutil.rmtree(source)
-    return target
+    """Holds the packages and their .changes file."""
+    def build(target: Path) -> None:
+        source = clone(target / "source")
+        run("dpkg-buildpackage", "--build=binary", "--no-sign", cwd=source, env={
+            "DEB_BUILD_OPTIONS": "noautodbgsym", "DEB_CPPFLAGS_SET": "", "DEB_CXXFLAGS_SET": "",
+            "EXTRA_CMAKE_FLAGS": RELEASE_FLAG, "DPKG_DEB_COMPRESSOR_LEVEL": "1", **cache_environment(source)})
+        shutil.rmtree(source)
+
+    return _built_once("debs", build)
 
 
 def deb(name: str) -> Path:
@@ -107,9 +132,9 @@ def engine_files(system: Host | Guest) -> str:
                      "xargs sha256sum").stdout
 
 
-@functools.cache
 def image() -> Path:
-    archive = folder() / "image.tar"
-    run("unshare", "--mount", REPOSITORY / "deploy/image/build", deb("rocport"), deb("rocport-kubernetes"), archive,
-        mirror())
-    return archive
+    def build(target: Path) -> None:
+        run("unshare", "--mount", REPOSITORY / "deploy/image/build", deb("rocport"), deb("rocport-kubernetes"),
+            target / "image.tar", mirror())
+
+    return _built_once("image", build) / "image.tar"

@@ -1,5 +1,5 @@
-// Preloaded into rocminfo in place of the amdgpu driver. It steps in only after the kernel has answered an open with
-// ENXIO, so ownership and the device cgroup are still checked for real.
+// Preloaded into ROCm programs in place of the amdgpu driver. It steps in only after the kernel has answered an open
+// with ENXIO, so ownership and the device cgroup are still checked for real.
 #include <fcntl.h>
 #include <linux/kfd_ioctl.h>
 #include <sys/mman.h>
@@ -127,7 +127,10 @@ int amdgpu_device_get_fd(const int* device) {
   return *device;
 }
 
-int amdgpu_query_gpu_info(int* /*device*/, void* /*info*/) {
+// Its first four words are the chip's id, its two revisions and its family. These are an MI210's.
+int amdgpu_query_gpu_info(int* /*device*/, void* info) {
+  const std::uint32_t words[] = {0x740f, 1, 0x3d, 141};
+  std::memcpy(info, words, sizeof words);
   return 0;
 }
 

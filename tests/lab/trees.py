@@ -7,17 +7,21 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 CACHE = Path(os.environ.get("ROCPORT_LAB_CACHE", "/var/cache/rocport-lab"))
 
 _BASE = "runc containerd busybox-static iproute2 mount procps"
 _ENGINES = f"{_BASE} crun docker.io podman uidmap acl kmod rocminfo strace"
-_BOOTABLE = "systemd-sysv udev dbus linux-image-amd64"
+_DEBIAN13 = f"{_ENGINES} docker-cli systemd-sysv udev dbus"
 RELEASES = {
-    "debian12": ("bookworm", _ENGINES),
-    "debian13": ("trixie", f"{_ENGINES} docker-cli {_BOOTABLE}"),
+    "debian12": ("bookworm", f"{_ENGINES} systemd-sysv dbus"),
+    "debian13": ("trixie", _DEBIAN13),
+    "guest": ("trixie", f"{_DEBIAN13} linux-image-amd64"),
     "testing": ("testing", _BASE),
+    # Not a host but a container's image, with nothing of ROCm's. rocm-smi is a Python program.
+    "image": ("trixie", "python3"),
 }
 
 
@@ -30,10 +34,10 @@ def mirror() -> str:
     return found[0]
 
 
-def cached(name: str, recipe: str, make: Callable[[Path], None]) -> Path:
+def cached(name: str, recipe: str, make: Callable[[Path], None], cache: Path = CACHE) -> Path:
     """The path that `make` fills, made once for each recipe and safe against parallel runs."""
-    CACHE.mkdir(parents=True, exist_ok=True)
-    done = CACHE / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
+    cache.mkdir(parents=True, exist_ok=True)
+    done = cache / f"{name}-{hashlib.sha256(recipe.encode()).hexdigest()[:12]}"
     with open(f"{done}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if not done.exists():
@@ -65,5 +69,5 @@ def tree(release: str) -> Path:
 
 
 if __name__ == "__main__":
-    for wanted in sys.argv[1:] or RELEASES:
-        print(tree(wanted))
+    with ThreadPoolExecutor() as pool:
+        print(*pool.map(tree, sys.argv[1:] or RELEASES), sep="\n")

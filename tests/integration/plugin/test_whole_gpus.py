@@ -132,7 +132,7 @@ def test_partitions_come_from_few_gpus_of_one_numa_node(new_node):
     assert set(plugin.prefer(ids, 8, [ids[45]])) == set(ids[40:48])
 
 
-def test_on_eight_real_gpus_it_equals_the_exhaustive_best_by_link_weight(node, dumps):
+def test_on_two_hives_it_equals_the_exhaustive_best_by_link_weight(node, dumps):
     sys, _ = dumps["mi210-x8"]
     nodes = {gpu["plugin_id"]: gpu["kfd_node"] for gpu in node.load_dump(sys)}
     weights = {}

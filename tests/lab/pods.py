@@ -1,14 +1,12 @@
-"""Pods on a guest's node."""
+"""Pods on a real kubelet."""
 
 import json
 from collections.abc import Callable, Mapping
 from typing import Any, TypeVar
 
 from lab.control_plane import ControlPlane
-from lab.guest import PATIENCE
-from lab.guest_node import IDLE, IMAGE
 from lab.host import wait_for
-from lab.images import results
+from lab.images import IDLE, IMAGE, results
 
 NOBODY = 65534
 _PODS = "/api/v1/namespaces/default/pods"
@@ -39,6 +37,10 @@ class Pod:
     def status(self) -> Status:
         return dict(self._plane.request("GET", f"{_PODS}/{self.name}")["status"])
 
+    def node_name(self) -> str | None:
+        name: str | None = self._plane.request("GET", f"{_PODS}/{self.name}")["spec"].get("nodeName")
+        return name
+
     def container_id(self) -> str:
         """Of its first container."""
         return str(self.status()["containerStatuses"][0]["containerID"]).removeprefix("containerd://")
@@ -52,7 +54,7 @@ class Pod:
             return condition(status)
 
         try:
-            return wait_for(check, f"pod {self.name} {what}", PATIENCE)
+            return wait_for(check, f"pod {self.name} {what}", self._plane.patience)
         except TimeoutError as error:
             raise TimeoutError(f"{error}: {self.status()}") from None
 
@@ -90,4 +92,4 @@ class Pod:
 def delete_all(plane: ControlPlane) -> None:
     """Returns once the kubelet has ended them."""
     plane.request("DELETE", _PODS)
-    wait_for(lambda: not plane.request("GET", _PODS)["items"], "the pods to end", PATIENCE)
+    wait_for(lambda: not plane.request("GET", _PODS)["items"], "the pods to end", plane.patience)
