@@ -21,9 +21,10 @@ def _node(sys: Path, device: Device) -> Path:
 
 def _change(file: Path, **changes: int | None) -> None:
     """In a file of KFD properties; None removes a key."""
-    values: dict[str, object] = dict(map(str.split, file.read_text().splitlines())) if file.exists() else {}
+    lines = file.read_text().splitlines() if file.exists() else []
+    values: dict[str, int | None] = {key: int(value) for key, value in map(str.split, lines)}
     file.parent.mkdir(parents=True, exist_ok=True)
-    file.write_text("".join(f"{key} {value}\n" for key, value in {**values, **changes}.items() if value is not None))
+    file.write_text("".join(f"{key} {value}\n" for key, value in (values | changes).items() if value is not None))
 
 
 def _keep_only_kfd(sys: Path) -> None:

@@ -1,8 +1,6 @@
 """A sealed test host whose first process is systemd."""
 
-import contextlib
-import os
-import signal
+import subprocess
 import uuid
 from collections.abc import Mapping
 from pathlib import Path
@@ -28,8 +26,12 @@ class SystemdHost(Host):
 
     def __init__(self, release: str = "debian13", name: str = "lab", machine: Machine | None = None,
                  binds: Mapping[str, Path] | None = None) -> None:
+        self._ender: subprocess.Popen[bytes] | None = None
         super().__init__(release, machine=machine, binds=binds)
         try:
+            # systemd does not end with its input, so this ends it: at close(), or when the tests are killed.
+            self._ender = subprocess.Popen(["sh", "-c", f"read -r _; kill -KILL {self.pid}"], stdin=subprocess.PIPE,
+                                           start_new_session=True)
             self.sh(f"hostname {name}; cd /etc/systemd/system; "
                     "rm -f ./*.wants/containerd.* ./*.wants/docker.* ./*.wants/podman* timers.target.wants/*")
             self.write("/etc/hostname", f"{name}\n")
@@ -43,10 +45,8 @@ class SystemdHost(Host):
             raise
 
     def close(self) -> None:
-        # systemd reads no input, and an orderly shutdown would only take time.
-        if self._init.poll() is None and hasattr(self, "pid"):
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self.pid, signal.SIGKILL)
+        if self._ender:
+            self._ender.communicate()
         super().close()
 
     def _boot(self) -> None:
