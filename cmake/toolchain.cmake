@@ -9,6 +9,10 @@ if(NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 
+# Most of the time goes into library headers and their templates, so this halves a build.
+option(CMAKE_UNITY_BUILD "Compile each folder as one unit" ON)
+set(CMAKE_UNITY_BUILD_BATCH_SIZE 0)
+
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   set(CMAKE_CXX_COMPILER_LAUNCHER ${CMAKE_COMMAND} -E env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} ${CCACHE})
@@ -20,6 +24,8 @@ add_compile_options(-Wall -Wextra -Wshadow -Wformat=2 -Wno-missing-field-initial
 if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
   # GCC 12 reports these inside std::string and std::optional, for correct code.
   add_compile_options(-Wno-restrict -Wno-maybe-uninitialized)
+  # It takes the sources that a unit includes for headers.
+  add_compile_options(-Wno-subobject-linkage)
 endif()
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)

@@ -91,6 +91,7 @@ void RocmMount::attach_tree() {
   if (!lies_below_usual_place(plan_.tree.path)) {
     // Look both up first: the image's /opt/rocm may be a link to the other.
     std::vector<Fd> points;
+    points.reserve(trees_.size());
     for (const auto& [place, tree] : trees_) points.push_back(editor_.folder(place));
     auto point = points.begin();
     for (const auto& [place, tree] : trees_) tree.attach(*point++, place);

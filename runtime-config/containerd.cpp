@@ -157,7 +157,7 @@ class ContainerdPlanner {
           quote(default_in(cri_)), printable(last.file));
     }
     for (const CriLayer& layer : files_.layers) {
-      if (&layer != &last && !(&layer == &root && root.has_table) && !runtimes_in(layer.keys).contains(model_)) {
+      if (&layer != &last && (&layer != &root || !root.has_table) && !runtimes_in(layer.keys).contains(model_)) {
         continue;
       }
       Json keys = keys_for(layer.keys);

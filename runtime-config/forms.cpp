@@ -102,8 +102,7 @@ FileText reverted(const EditedText& edit, const FileText& present, const std::st
   if (names_us(edit.written) && !names_us(edit.original) && !names_us(present)) return present;
   if (edit.form == Form::hook) return stripped(edit.form, present, name) ? present : edit.original;
   if (edit.form == Form::go_template) return without_marked_lines(*present, name);
-  const std::string rest =
-      revert_document(syntax_of(edit.form), edit.original.value_or(""), edit.written, *present, name);
+  std::string rest = revert_document(syntax_of(edit.form), edit.original.value_or(""), edit.written, *present, name);
   if (!edit.original && rest != *present && (trim(rest).empty() || trim(rest) == "{}")) return std::nullopt;
   return rest;
 }

@@ -63,8 +63,9 @@ std::string decode_sheet(std::string_view bytes, std::string_view name) {
     text = to_utf8(std::string(bytes), "UTF-16LE");
   } else if (bytes.starts_with("\xfe\xff") || bytes.find('\0') == 0) {
     text = to_utf8(std::string(bytes), "UTF-16BE");
-  } else if (!(text = to_utf8(std::string(bytes), "UTF-8"))) {
-    text = to_utf8(std::string(bytes), "WINDOWS-1252");
+  } else {
+    text = to_utf8(std::string(bytes), "UTF-8");
+    if (!text) text = to_utf8(std::string(bytes), "WINDOWS-1252");
   }
   if (!text || text->find('\0') != std::string::npos) {
     fail("{} is not a text file; save the sheet as CSV", printable(name));

@@ -56,7 +56,7 @@ bool ends_within(pid_t pid, std::chrono::milliseconds timeout) {
 
 std::optional<std::string> find_system_program(std::string_view name) {
   for (const std::string_view folder : split(kSystemPath, ':')) {
-    const std::string path = name.starts_with('/') ? std::string(name) : fmt::format("{}/{}", folder, name);
+    std::string path = name.starts_with('/') ? std::string(name) : fmt::format("{}/{}", folder, name);
     const auto status = status_of(path);
     if (status && S_ISREG(status->st_mode) && access(path.c_str(), X_OK) == 0) return path;
   }

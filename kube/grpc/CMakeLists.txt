@@ -35,8 +35,6 @@ function(rocport_protocol name file)
             --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN} ${CMAKE_CURRENT_SOURCE_DIR}/${file}
     DEPENDS ${file})
   add_library(${name} STATIC ${generated})
-  # One unit, since most of the time goes into gRPC's headers.
-  set_target_properties(${name} PROPERTIES UNITY_BUILD ON)
   # The build folder's path in __FILE__ would keep ccache from sharing the object between builds.
   target_compile_options(${name} PRIVATE -w -O1 -fmacro-prefix-map=${output}=.)
   target_compile_definitions(${name} PUBLIC GRPC_USE_PROTO_LITE)

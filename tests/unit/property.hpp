@@ -10,7 +10,8 @@ namespace rocport {
 template <typename Property>
 void check_property(const std::string& description, Property&& property) {
   setenv("RC_PARAMS", "seed=20260101 max_success=300", 0);
-  CHECK(rc::check(description, std::forward<Property>(property)));
+  const bool holds = rc::check(description, std::forward<Property>(property));
+  CHECK(holds);
 }
 
 }  // namespace rocport
