@@ -1,0 +1,80 @@
+#include "plugin/allocation.hpp"
+
+#include "tests/unit/testing.hpp"
+
+namespace rocport {
+namespace {
+
+using Names = std::vector<std::string>;
+
+// GPU "pci-N" has 4 GiB, and the kubelet calls it "id-N".
+std::vector<WatchedGpu> healthy_gpus(unsigned count) {
+  std::vector<WatchedGpu> gpus(count);
+  for (unsigned n = 0; n < count; ++n) {
+    gpus[n].gpu = {.index = n,
+                   .name = "pci-" + std::to_string(n),
+                   .render_minor = 128 + n,
+                   .plugin_id = "id-" + std::to_string(n),
+                   .kfd_gpu_id = n,
+                   .vram_bytes = 4ULL << 30};
+  }
+  return gpus;
+}
+
+Resources offered(const std::vector<WatchedGpu>& gpus, std::string_view settings = "", Naming naming = Naming::single) {
+  return offer_resources(gpus, {}, parse_settings(settings, "settings"), naming);
+}
+
+std::string summaries(const Resources& resources) {
+  Names lines;
+  for (const auto& [name, resource] : resources) lines.push_back(summary_of(resource));
+  return join(lines, "; ");
+}
+
+constexpr std::string_view kShareTwo = "[[pool]]\ngpus = '1,2'\nshare = 'memory'\nreserve_gib = 1\n";
+
+TEST_CASE("a GPU is offered whole or by the GiB, and a shared one that vanished is no capacity") {
+  std::vector<WatchedGpu> gpus = healthy_gpus(3);
+  CHECK(summaries(offered(gpus, kShareTwo)) == "amd.com/gpu: 1 of 1 healthy; amd.com/gpu-mem: 6 of 6 GiB healthy");
+  gpus[0].health.fault = gpus[1].health.fault = Fault::vanished;
+  CHECK(summaries(offered(gpus, kShareTwo)) == "amd.com/gpu: 0 of 1 healthy; amd.com/gpu-mem: 3 of 3 GiB healthy");
+}
+
+TEST_CASE("unlike partition modes need a resource each") {
+  std::vector<WatchedGpu> gpus = healthy_gpus(2);
+  gpus[0].gpu.compute_partition = "SPX";
+  gpus[1].gpu.compute_partition = "CPX";
+  for (WatchedGpu& each : gpus) each.gpu.memory_partition = "NPS1";
+  CHECK_FAILS(offered(gpus), "different partition modes (cpx_nps1, spx_nps1)");
+  CHECK(summaries(offered(gpus, "", Naming::mixed)) ==
+        "amd.com/cpx_nps1: 1 of 1 healthy; amd.com/spx_nps1: 1 of 1 healthy");
+}
+
+TEST_CASE("whole GPUs are handed over as CDI names or as nodes, unless they cannot be had") {
+  std::vector<WatchedGpu> gpus = healthy_gpus(3);
+  gpus[2].health = {Fault::uncorrectable_errors, "it has errors"};
+  const Resource resource = offered(gpus).at("amd.com/gpu");
+  const auto allocate = [&](const Ids& ids, std::uint64_t held_mib = 0, Handover handover = Handover::cdi) {
+    return allocate_devices(resource, ids, handover, {{.pid = 7, .kfd_gpu_id = 0, .bytes = held_mib << 20}});
+  };
+  CHECK(allocate({"id-1", "id-0"}, 63).cdi_names == Names{"amd.com/gpu=pci-0", "amd.com/gpu=pci-1"});
+  CHECK(allocate({"id-1"}, 64, Handover::device_specs).nodes == Names{"/dev/kfd", "/dev/dri/renderD129"});
+  CHECK_FAILS(allocate({"id-0"}, 64), "process 7 of the node holds 64 MiB");
+  CHECK_FAILS(allocate({"id-2"}), "pci-2 is unhealthy: it has errors");
+  CHECK_FAILS(allocate({"id-3"}), "has no device");
+  CHECK_FAILS(allocate({"id-0", "id-0"}), "twice");
+}
+
+TEST_CASE("a share lies on one GPU, and is told its size") {
+  const Resource resource = offered(healthy_gpus(3), kShareTwo).at("amd.com/gpu-mem");
+  const auto allocate = [&](const Ids& ids) { return allocate_devices(resource, ids, Handover::cdi, {}); };
+  const Allocation share = allocate({"pci-2_gib0", "pci-2_gib2"});
+  CHECK(share.cdi_names == Names{"amd.com/gpu=pci-2"});
+  CHECK(share.variables.at("ROCPORT_GPU_MEM_SHARE_GIB") == "2");
+  CHECK(share.variables.at("ROCPORT_GPU_MEM_TOTAL_GIB") == "4");
+  CHECK_FAILS(allocate({"pci-1_gib0", "pci-2_gib0"}), "1 on pci-1 and 1 on pci-2");
+  CHECK_FAILS(allocate({"pci-1_gib3"}), "has no device");
+}
+
+}  // namespace
+}  // namespace rocport
