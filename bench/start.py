@@ -3,10 +3,11 @@
 import argparse
 import json
 import shutil
+import statistics
 from pathlib import Path
 from typing import Any
 
-from bench.harness import NOTHING, Case, report, time_in_turn
+from bench.harness import NOTHING, Case, report, time_in_turn, unit_milliseconds
 from lab import bundles, images, rocm
 from lab.engines import HOOK, SHIM, Docker
 from lab.host import LIBRARIES, Host
@@ -63,29 +64,55 @@ def large_tree_and_image(host: Host) -> str:
     return image
 
 
+def for_image(config: dict[str, Any], image: str) -> dict[str, Any]:
+    return config | {"root": {"path": image}, "hooks": {}, "process": config["process"] | {"args": ["/bin/true"]},
+                     "mounts": [mount for mount in config["mounts"] if mount["type"] != "bind"],
+                     "linux": config["linux"] | {"cgroupsPath": "/bench"}}
+
+
+def fresh_root(host: Host, image: str) -> Case:
+    """An engine gives every container a fresh root, so what the hook writes there is written each time."""
+    host.sh(f"cp -a {image}/etc {image}.etc")
+    return Case(["/bin/sh", "-c", f"cd {image}; rm -rf etc opt usr/share bin/rocminfo; cp -a {image}.etc etc"])
+
+
 def time_run(host: Host, config: dict[str, Any], what: str, image: str, target: float) -> None:
-    config = config | {"root": {"path": image}, "hooks": {}, "process": config["process"] | {"args": ["/bin/true"]},
-                       "mounts": [mount for mount in config["mounts"] if mount["type"] != "bind"],
-                       "linux": config["linux"] | {"cgroupsPath": "/bench"}}
-    with_gpu = bundle_case(host, SHIM, "run", config, "1")
-    # An engine gives every container a fresh root, so the loader cache is written each time.
-    cache = f"{image}/etc/ld.so.cache"
-    restore = [Case([NOTHING], ("/lab/ld.so.cache", cache))] if host.path(cache).exists() else []
-    if restore:
-        shutil.copy(host.path(cache), host.path("/lab/ld.so.cache"))
-    plain, ours, *_ = time_in_turn(
-        host, [bundle_case(host, "/usr/sbin/runc", "run", config, None), with_gpu, *restore], 200)
+    config = for_image(config, image)
+    plain, ours, _ = time_in_turn(host, [bundle_case(host, "/usr/sbin/runc", "run", config, None),
+                                         bundle_case(host, SHIM, "run", config, "1"), fresh_root(host, image)], 200)
     report(f"runc run with {what}: longer by", 100 * (ours.milliseconds / plain.milliseconds - 1), "%", target)
     report("  runc run without", plain.milliseconds, "ms")
 
 
-def hook_memory(host: Host, image: str) -> None:
-    config = bundles.add_hook(bundles.spec(image, "true", annotations={"rocport.gpus": "all"}))
+def time_search(host: Host, config: dict[str, Any]) -> None:
+    """The hook alone is timed, since a whole run varies by more than the target."""
+    images_by_shape = {"slim": rocm.slim_image(host, "few")}
+    for shape, packages in ("1,000 packages", 1000), ("one folder", 0):
+        images_by_shape[shape] = rocm.slim_image(host, f"many-{packages}")
+        site = host.path(f"{images_by_shape[shape]}/usr/local/lib/python3.12/site-packages")
+        for number in range(100_000):
+            folder = site / f"package{number % packages}" if packages else site
+            folder.mkdir(parents=True, exist_ok=True)
+            (folder / f"module{number}.py").touch()
+    times: dict[str, list[float]] = {shape: [] for shape in images_by_shape}
+    for _ in range(100):
+        for shape, image in images_by_shape.items():
+            times[shape].append(time_hook(host, for_image(config, image))[0])
+    unit = unit_milliseconds(host)
+    slim = statistics.median(times.pop("slim"))
+    for shape, each in times.items():
+        report(f"100,000 files in site-packages, in {shape}: longer by",
+               (statistics.median(each) - slim) / unit, "units", 2)
+
+
+def time_hook(host: Host, config: dict[str, Any]) -> tuple[float, float]:
+    """Milliseconds and peak megabytes of one real start's hook."""
+    config = bundles.add_hook(config | {"annotations": {"rocport.gpus": "all"}})
     config["hooks"]["prestart"][0] |= {
         "path": "/bin/sh", "args": ["sh", "-c", f"/lab/tests/stopwatch 1 :: - - {HOOK} prestart >/tmp/hook"]}
     bundles.run(host, config, "none")
-    report("hook: peak memory, with host ROCm", int(host.path("/tmp/hook").read_text().split()[1]) * 1024 / 1e6, "MB",
-           4)
+    milliseconds, kibibytes = host.path("/tmp/hook").read_text().split()
+    return float(milliseconds), int(kibibytes) * 1024 / 1e6
 
 
 def main() -> None:
@@ -103,7 +130,8 @@ def main() -> None:
         time_run(host, config, "one GPU", images.busybox(host), 15)
         image = large_tree_and_image(host)
         time_run(host, config, "one GPU and host ROCm", image, 20)
-        hook_memory(host, image)
+        report("hook: peak memory, with host ROCm", time_hook(host, bundles.spec(image, "true"))[1], "MB", 4)
+        time_search(host, config)
 
 
 if __name__ == "__main__":

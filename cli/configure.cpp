@@ -57,7 +57,14 @@ int run_configure(const ConfigureOptions& options) {
   if (!request.remove) request.hook = installed_program("rocport-hook");
   // The settings are about to be edited, and to matter to every container.
   if (request.make_default) read_settings(paths.settings());
-  report_changes(configure_engine(request, paths), request.dry_run);
+  ConfigureOutcome outcome = configure_engine(request, paths);
+  if (!request.remove) {
+    outcome.notes.push_back(fmt::format(
+        "a container with a GPU, also one that only has --device /dev/kfd and /dev/dri, is lent the host's ROCm at "
+        "/opt/rocm, read-only; to turn that off, set rocm = \"none\" in {}",
+        paths.settings()));
+  }
+  report_changes(outcome, request.dry_run);
   return 0;
 }
 

@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <filesystem>
 
+#include "core/grant/edits.hpp"
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
@@ -18,6 +19,8 @@ namespace rocport {
 namespace {
 
 constexpr const char* kTrialProgram = "/bin/rocport";
+// Under /dev, where it leaves the image as rocport would find it.
+constexpr std::string_view kVisitingRoot = "/dev/rocport-doctor";
 
 // Little more than a runtime insists on. With no capability, only the owner and the cgroup decide.
 constexpr std::string_view kTrialConfig = R"({
@@ -38,8 +41,15 @@ void copy_program(const std::string& source, const std::string& target) {
   write_atomically(target, read_file(source, 512 * kMiB), {.mode = 0755, .durable = false});
 }
 
+void remove_tree(const std::string& folder) {
+  std::error_code ignored;
+  std::filesystem::remove_all(folder, ignored);
+}
+
+}  // namespace
+
 // The loader keeps the path that the program names. Libraries go beside the C library, where it looks with no cache.
-void copy_ourselves(const std::string& root) {
+void TrialImage::copy_ourselves(const std::string& root) {
   using Loaded = std::vector<std::pair<std::string, bool>>;
   Loaded loaded;
   dl_iterate_phdr(
@@ -49,23 +59,16 @@ void copy_ourselves(const std::string& root) {
       },
       &loaded);
   copy_program("/proc/self/exe", root + kTrialProgram);
-  std::string libraries = "/lib";
   for (const auto& [path, is_loader] : loaded) {
-    if (base_name(path).starts_with("libc.so")) libraries = parent_of(path);
+    if (base_name(path).starts_with("libc.so")) libraries_ = parent_of(path);
+    if (is_loader && path.starts_with('/')) loader_ = clean_path(path);
   }
   for (const auto& [path, is_loader] : loaded) {
     if (path.starts_with('/')) {
-      copy_program(path, root + clean_path(is_loader ? path : fmt::format("{}/{}", libraries, base_name(path))));
+      copy_program(path, root + clean_path(is_loader ? path : fmt::format("{}/{}", libraries_, base_name(path))));
     }
   }
 }
-
-void remove_tree(const std::string& folder) {
-  std::error_code ignored;
-  std::filesystem::remove_all(folder, ignored);
-}
-
-}  // namespace
 
 TrialImage::TrialImage(const std::string& parent) : folder_(parent + "/rocport-doctor-XXXXXX") {
   if (mkdtemp(folder_.data()) == nullptr) fail_errno("cannot make a folder in {}", parent);
@@ -84,6 +87,17 @@ TrialImage::~TrialImage() {
 
 std::string TrialImage::name() const {
   return lower_case(base_name(folder_));
+}
+
+std::vector<std::string> TrialImage::visiting_options() const {
+  return {fmt::format("--volume={}/rootfs:{}:ro,z", folder_, kVisitingRoot),
+          fmt::format("--entrypoint={}{}", kVisitingRoot, loader_.empty() ? kTrialProgram : loader_)};
+}
+
+std::vector<std::string> TrialImage::visiting_command() const {
+  if (loader_.empty()) return {"doctor"};
+  return {"--library-path", fmt::format("{}{}", kVisitingRoot, libraries_), fmt::format("{}{}", kVisitingRoot, kTrialProgram),
+          "doctor"};
 }
 
 std::string TrialImage::archive() const {
@@ -113,10 +127,10 @@ std::vector<std::string> probe_command(const std::vector<std::string>& nodes) {
   return command;
 }
 
-std::string probe_nodes(const std::vector<std::string>& nodes) {
+std::string probe_nodes(const std::vector<std::string>& nodes, bool with_report) {
   std::string text = fmt::format("{}\n{:d}\n", getuid(), !list_directory("/opt/rocm").empty());
   for (const std::string& node : nodes) text += fmt::format("{}\n", try_open(node, O_RDWR | O_NONBLOCK) ? 0 : errno);
-  return text;
+  return with_report ? text + read_file_if_present(kReportPath, kMiB).value_or("") : text;
 }
 
 }  // namespace rocport

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 #include <map>
+#include <span>
 #include <system_error>
 
 #include "cdi/spec.hpp"
@@ -13,9 +14,11 @@
 #include "core/grant/holdings.hpp"
 #include "core/sys/deferred_signals.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/json.hpp"
 #include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
 #include "doctor/trial_image.hpp"
+#include "runtime-config/plan.hpp"
 
 namespace rocport {
 namespace {
@@ -80,29 +83,53 @@ class Trials {
   }
 
   void try_docker_or_podman(const Installation& engine) {
-    const bool is_docker = engine.engine == Engine::docker;
-    // Docker's context could be another machine.
-    const Words client =
-        is_docker ? Words{"docker", "--host=unix://" + patient_.run + "/docker.sock"} : Words{"podman"};
+    const Words client = client_of(engine);
     const std::string image = "localhost/" + image_.name();
-    const auto doors = doors_of(engine);
-    if (doors.empty() || !answers(engine, call(joined(client, {"import", image_.archive(), image})))) return;
-    const Words run = joined(client, {"run", "--rm", "--pull=never", "--network=none", "--cap-drop=all",
-                                      "--name=" + image_.name(), fmt::format("--user={0}:{0}", kNobody)});
-    for (const auto& [door, options] : doors) {
-      attempt(fmt::format("{} through {}", engine.title(), door),
-              joined(joined(run, options), joined({image}, probe_command(nodes_))),
-              joined(client, {"rm", "--force", image_.name()}));
-    }
+    if (doors_of(engine).empty() || !answers(engine, call(joined(client, {"import", image_.archive(), image})))) return;
+    try_doors(engine, joined({fmt::format("--user={0}:{0}", kNobody), image}, probe_command(nodes_)));
     if (const Finished removal = call(joined(client, {"rmi", image})); !removal.succeeded) {
       diagnosis_.add(Level::warning, "the trial image is left over: " + complaint_of(removal),
                      fmt::format("run `{} rmi {}`", client.front(), image));
     }
   }
 
+  void try_users_image(const Installation& engine, const std::string& image) {
+    if (doors_of(engine).empty()) return;
+    const Finished found = call(joined(client_of(engine), {"image", "inspect", "--format={{json .Config}}", "--", image}));
+    if (!found.succeeded) {
+      return diagnosis_.add(Level::warning, fmt::format("{} was not tried: {}", engine.title(), complaint_of(found)),
+                            "pull the image into this engine, if it is the one that you use");
+    }
+    // The hook looks for the image's own ROCm beside the program, so its words go along.
+    const Json config = parse_json(found.output, "the image's configuration");
+    const Words program = joined(strings_of(member(config, "Entrypoint")), strings_of(member(config, "Cmd")));
+    Words command = joined(joined(image_.visiting_options(), {"--", image}), image_.visiting_command());
+    command.push_back("--probe-for=true " + join(program, " "));
+    user_ = "the image's user";
+    try_doors(engine, joined(joined(command, {"--probe"}), nodes_));
+  }
+
   bool tried_any() const { return tried_any_; }
 
  private:
+  // Docker's context could be another machine.
+  Words client_of(const Installation& engine) const {
+    if (engine.engine == Engine::podman) return {"podman"};
+    return {"docker", "--host=unix://" + patient_.run + "/docker.sock"};
+  }
+
+  void try_doors(const Installation& engine, const Words& image_and_command) {
+    const Words client = client_of(engine);
+    const Words run =
+        joined(client, {"run", "--rm", "--pull=never", "--network=none", "--cap-drop=all", "--name=" + image_.name()});
+    for (const auto& [door, options] : doors_of(engine)) {
+      attempt(fmt::format("{} through {}", engine.title(), door), joined(joined(run, options), image_and_command),
+              joined(client, {"rm", "--force", image_.name()}));
+    }
+  }
+
+  bool is_ours() const { return user_ == "nobody"; }
+
   std::map<std::string, Words> doors_of(const Installation& engine) const {
     // Docker has --annotation from 24.0 on, and Podman 4.3 splits it at commas.
     const bool by_variable = engine.engine == Engine::docker ? engine.version < Version{24}
@@ -131,10 +158,10 @@ class Trials {
     tried_any_ = true;
     const Finished finished = call(command);
     const std::vector<std::string_view> lines = split(finished.output, '\n');
-    if (!finished.succeeded || lines.size() != nodes_.size() + 2 || parse_number(lines[0]) != kNobody) {
+    if (!finished.succeeded || lines.size() < nodes_.size() + 2 || (is_ours() && parse_number(lines[0]) != kNobody)) {
       call(clean_up);
       diagnosis_.add(Level::problem,
-                     fmt::format("{}: the container did not run as nobody: {}", route, complaint_of(finished)),
+                     fmt::format("{}: the container did not run as {}: {}", route, user_, complaint_of(finished)),
                      "restart the engine if it was configured since its start; otherwise see the findings above");
       return;
     }
@@ -143,22 +170,40 @@ class Trials {
       nodes_by_errno[parse_number<int>(lines[at + 2]).value_or(EIO)].push_back(nodes_[at]);
     }
     for (const auto& [code, nodes] : nodes_by_errno) judge(route, code, first_few(nodes));
-    if (lines[1] == "1") {
+    if (!is_ours()) {
+      show_report(route, std::span(lines).subspan(nodes_.size() + 2));
+    } else if (lines[1] == "1") {
       diagnosis_.ok(route + ": got the host's ROCm at /opt/rocm");
     } else if (patient_.has_rocm) {
       diagnosis_.add(Level::warning, route + ": did not get the host's ROCm",
-                     "start a GPU container with ROCPORT_ROCM=host to be told why");
+                     "run `rocport doctor --run --image IMAGE` to be told why");
+    }
+  }
+
+  void show_report(const std::string& route, std::span<const std::string_view> lines) {
+    if (lines.empty()) {
+      diagnosis_.add(Level::warning, route + ": the container has no report, so the hook did not run",
+                     "see the findings on this engine and on cdi");
+    }
+    for (const std::string_view line : lines) {
+      if (line.empty()) continue;
+      const std::string message = fmt::format("{}: {}", route, line);
+      if (line.starts_with("Note:") || line.starts_with("ROCm: none")) {
+        diagnosis_.add(Level::note, message, fmt::format("the container can read this in {}", kReportPath));
+      } else {
+        diagnosis_.ok(message);
+      }
     }
   }
 
   // The kernel checks the owner, then the device cgroup, and only then looks for a driver.
   void judge(const std::string& route, int code, const std::string& nodes) {
     const auto add = [&](Level level, std::string_view meaning, const char* remedy) {
-      diagnosis_.add(level, fmt::format("{}: opening {} as nobody gave {}", route, nodes, meaning), remedy);
+      diagnosis_.add(level, fmt::format("{}: opening {} as {} gave {}", route, nodes, user_, meaning), remedy);
     };
     switch (code) {
       case 0:
-        return diagnosis_.ok(fmt::format("{}: opened {} as nobody", route, nodes));
+        return diagnosis_.ok(fmt::format("{}: opened {} as {}", route, nodes, user_));
       case ENXIO:
         return add(Level::warning, "ENXIO: the owner and the device cgroup both let it through, and no driver answered",
                    "the container is set up rightly; look for amdgpu in the kernel log");
@@ -181,12 +226,13 @@ class Trials {
   Words nodes_ = {std::string(kKfdPath)};
   Words cdi_options_;
   std::string selector_;
+  std::string user_ = "nobody";
   bool tried_any_ = false;
 };
 
 }  // namespace
 
-void run_trials(const Patient& patient, Diagnosis& diagnosis) {
+void run_trials(const Patient& patient, const std::string& users_image, Diagnosis& diagnosis) {
   const std::vector<Gpu> gpus = gpus_to_try(patient);
   if (gpus.empty()) {
     return diagnosis.add(Level::problem, "there is no GPU to try, or other containers hold them all exclusively",
@@ -194,6 +240,14 @@ void run_trials(const Patient& patient, Diagnosis& diagnosis) {
   }
   const DeferredSignals until_cleaned_up;
   Trials trials(patient, gpus, diagnosis);
+  if (!users_image.empty()) {
+    for (const Installation& engine : patient.engines) {
+      if (engine.engine == Engine::docker || engine.engine == Engine::podman) trials.try_users_image(engine, users_image);
+    }
+    if (trials.tried_any()) return;
+    return diagnosis.add(Level::problem, fmt::format("no engine could try the image {}", quote(users_image)),
+                         "pull it into a Docker or Podman that is set up for rocport");
+  }
   const bool is_root = geteuid() == 0;
   if (is_root) trials.try_shim_alone();
   for (const Installation& engine : patient.engines) {

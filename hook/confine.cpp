@@ -1,11 +1,14 @@
 #include "hook/confine.hpp"
 
+#include <sched.h>
 #include <seccomp.h>
 #include <sys/capability.h>
 #include <sys/fsuid.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 
 #include <array>
+#include <csignal>
 #include <memory>
 
 #include "core/sys/error.hpp"
@@ -33,7 +36,7 @@ constexpr std::array kSystemCalls = {
     "open_tree", "move_mount", "mount_setattr", "fsopen", "fsconfig", "fsmount", "mount", "umount2", "setns", "bpf",
     // This process and the container's
     "pidfd_open", "pidfd_getfd", "poll", "ppoll", "getpid", "getppid", "gettid", "getuid", "geteuid", "setfsuid",
-    "setfsgid", "setgroups", "capget", "capset", "sendto",
+    "setfsgid", "setgroups", "capget", "capset", "sendto", "pipe2", "wait4", "set_robust_list",
     // The C library's own
     "brk", "mmap", "mremap", "munmap", "madvise", "futex", "getrandom", "clock_gettime", "clock_nanosleep", "mprotect",
     "sigaltstack", "rt_sigprocmask", "rt_sigreturn", "restart_syscall", "exit", "exit_group"};
@@ -72,6 +75,11 @@ void filter_system_calls() {
   const std::array<scmp_arg_cmp, 2> local_datagram = {
       {{0, SCMP_CMP_EQ, AF_UNIX, 0}, {1, SCMP_CMP_EQ, SOCK_DGRAM | SOCK_CLOEXEC, 0}}};
   require_seccomp(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, SCMP_SYS(socket), 2, local_datagram.data()));
+  // For run_in_child(): the C library's fork, which shares nothing and makes no namespace.
+  const scmp_arg_cmp plain_fork{0, SCMP_CMP_EQ, CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD, 0};
+  require_seccomp(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, SCMP_SYS(clone), 1, &plain_fork));
+  const scmp_arg_cmp end_with_parent{0, SCMP_CMP_EQ, PR_SET_PDEATHSIG, 0};
+  require_seccomp(seccomp_rule_add_array(filter.get(), SCMP_ACT_ALLOW, SCMP_SYS(prctl), 1, &end_with_parent));
   require_seccomp(seccomp_load(filter.get()));
 }
 

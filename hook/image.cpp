@@ -3,12 +3,22 @@
 #include <linux/magic.h>
 #include <unistd.h>
 
+#include <algorithm>
+
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport {
+namespace {
+
+// The runtime has not masked /proc and /sys yet, and we would read them as the host's root.
+bool is_kernels(const Fd& found) {
+  return is_on_file_system(found, PROC_SUPER_MAGIC) || is_on_file_system(found, SYSFS_MAGIC);
+}
+
+}  // namespace
 
 Fd Image::find(const std::string& path) const {
   Fd found = find_in_root(root_, path);
@@ -18,9 +28,7 @@ Fd Image::find(const std::string& path) const {
 
 Fd open_image_file(const Fd& found, const std::string& path) {
   if (!found) return {};
-  // The runtime has not masked /proc and /sys yet, and we would read them as the host's root.
-  if (!S_ISREG(status_of(found).st_mode) || is_on_file_system(found, PROC_SUPER_MAGIC) ||
-      is_on_file_system(found, SYSFS_MAGIC)) {
+  if (!S_ISREG(status_of(found).st_mode) || is_kernels(found)) {
     fail("the image's {} is not an ordinary file", printable(path));
   }
   return reopen_for_reading(found, path);
@@ -41,9 +49,17 @@ std::optional<std::string> read_image_file(const Fd& found, const std::string& p
   return bytes;
 }
 
-std::vector<std::string> Image::list(const std::string& path) const {
-  const Fd folder = find(path);
-  return folder ? list_directory(".", folder.get()) : std::vector<std::string>();
+ImageListing list_image_folder(const Fd& found, std::size_t most) {
+  ImageListing listing;
+  if (!found || is_kernels(found)) return listing;
+  try {
+    listing.whole = visit_directory(
+        ".", found.get(), [&](std::string_view name) { listing.names.emplace_back(name); }, most);
+  } catch (const Error&) {
+    return {};
+  }
+  std::ranges::sort(listing.names);
+  return listing;
 }
 
 }  // namespace rocport

@@ -14,6 +14,15 @@ constexpr std::size_t kLargestImageFile = 16 * kMiB;
 Fd open_image_file(const Fd& found, const std::string& path);
 std::optional<std::string> read_image_file(const Fd& found, const std::string& path);
 
+struct ImageListing {
+  // Sorted.
+  std::vector<std::string> names;
+  bool whole = true;
+};
+
+// At most `most` names; none unless the O_PATH descriptor is of an ordinary folder that can be read.
+ImageListing list_image_folder(const Fd& found, std::size_t most);
+
 // Reads the container's root. A tenant chose all of it, so every path resolves inside the root, and a file's type is
 // checked on its descriptor before it is opened.
 class Image {
@@ -29,9 +38,6 @@ class Image {
   std::optional<std::string> read_if_present(const std::string& path) const {
     return read_image_file(find(path), path);
   }
-
-  // Empty if it is no folder.
-  std::vector<std::string> list(const std::string& path) const;
 
  private:
   Fd root_;

@@ -1,7 +1,7 @@
 // rocport-hook: gives a container that is being created its GPU nodes, their owner and the host's ROCm.
 #include <unistd.h>
 
-#include "core/grant/container.hpp"
+#include "core/grant/spec.hpp"
 #include "hook/confine.hpp"
 #include "hook/prestart.hpp"
 #include "hook/report.hpp"
@@ -25,7 +25,7 @@ int main(int argc, char** argv) {
     run_prestart(HostPaths(), state);
     return 0;
   } catch (const std::exception& error) {
-    report_refusal(state.id, error.what());
+    log_refusal(state.id, error.what());
     return 1;
   }
 }

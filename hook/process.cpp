@@ -12,24 +12,6 @@
 
 namespace rocport {
 
-IdMap::IdMap(std::string_view text) {
-  const auto take_number = [](std::string_view& line) {
-    line = trim(line);
-    return parse_number(take_field(line, ' ')).value_or(0);
-  };
-  while (!text.empty()) {
-    std::string_view line = take_field(text, '\n');
-    ranges_.push_back({take_number(line), take_number(line), take_number(line)});
-  }
-}
-
-std::optional<std::uint32_t> IdMap::outside(std::uint32_t inside) const {
-  for (const Range& range : ranges_) {
-    if (inside >= range.inside && inside - range.inside < range.count) return range.outside + (inside - range.inside);
-  }
-  return std::nullopt;
-}
-
 ContainerProcess::ContainerProcess(const HostPaths& paths, pid_t pid)
     : pid_(pid), handle_(syscall(SYS_pidfd_open, pid, 0)) {
   if (!handle_) fail_errno("cannot find the container's process {}", pid);
@@ -62,9 +44,9 @@ bool ContainerProcess::shares_namespace(const std::string& kind) const {
   return same_file(identity(proc_), identity(own_proc_));
 }
 
-IdMap ContainerProcess::id_map(const std::string& name) const {
-  // Read from within the same namespace, the file would map to that namespace's parent.
-  return IdMap(shares_namespace("user") ? "0 0 4294967295" : read(name));
+IdMaps ContainerProcess::id_maps() const {
+  // Read from within the same namespace, the files would map to that namespace's parent.
+  return shares_namespace("user") ? IdMaps() : IdMaps{IdMap(read("uid_map")), IdMap(read("gid_map"))};
 }
 
 void ContainerProcess::enter_mount_namespace() const {

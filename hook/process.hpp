@@ -1,29 +1,12 @@
 #pragma once
 
-#include <cstdint>
-#include <optional>
 #include <string>
-#include <vector>
 
+#include "core/grant/id_map.hpp"
 #include "core/host/paths.hpp"
 #include "core/sys/fd.hpp"
 
 namespace rocport {
-
-// A user namespace's uid_map or gid_map, from the container's ids to ours.
-class IdMap {
- public:
-  explicit IdMap(std::string_view text);
-  std::optional<std::uint32_t> outside(std::uint32_t inside) const;
-
- private:
-  struct Range {
-    std::uint64_t inside;
-    std::uint64_t outside;
-    std::uint64_t count;
-  };
-  std::vector<Range> ranges_;
-};
 
 // The container's first process, pinned so that a reused pid cannot stand in for it.
 class ContainerProcess {
@@ -40,8 +23,7 @@ class ContainerProcess {
 
   bool shares_namespace(const std::string& kind) const;
 
-  // "uid_map" or "gid_map".
-  IdMap id_map(const std::string& name) const;
+  IdMaps id_maps() const;
 
   // From here on, what we mount is the container's alone, and host paths are not to be trusted.
   void enter_mount_namespace() const;

@@ -1,29 +1,17 @@
 #include "hook/report.hpp"
 
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/sysmacros.h>
-#include <sys/un.h>
-#include <syslog.h>
 #include <unistd.h>
 
 #include "core/grant/runtime_log.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
+#include "core/sys/system_log.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport {
 namespace {
-
-// syslog(3) would wait for a stalled log daemon, and the container with it.
-void send_to_system_log(int level, std::string_view container_id, std::string_view message) {
-  const std::string line = fmt::format("<{}>rocport-hook: container {}: {}", LOG_DAEMON | level,
-                                       printable(container_id.substr(0, 64)), printable(message));
-  const sockaddr_un address{.sun_family = AF_UNIX, .sun_path = "/dev/log"};
-  const Fd log(socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0));
-  sendto(log.get(), line.data(), line.size(), MSG_DONTWAIT | MSG_NOSIGNAL, reinterpret_cast<const sockaddr*>(&address),
-         sizeof address);
-}
 
 // crun sends a hook's output to /dev/null, and reports only the exit status. Engines read crun's own standard
 // error and log file.
@@ -37,19 +25,40 @@ void tell_parent_if_silenced(std::string_view message) {
   const std::string command = read_attribute(fmt::format("/proc/{}/cmdline", getppid())).value_or("");
   std::string_view arguments = command;
   take_field(arguments, '\0');
-  write_runtime_log(parse_runtime_call(split(arguments, '\0')), message);
+  write_runtime_log(parse_runtime_call(split(arguments, '\0')), "error", message);
 }
 
 }  // namespace
 
-void report_note(std::string_view container_id, std::string_view message) {
-  log_line(message);
-  send_to_system_log(LOG_NOTICE, container_id, message);
+std::string report_text(const Grant& grant, const Report& report) {
+  std::string text;
+  const auto add = [&](std::string_view title, std::string_view line) {
+    constexpr std::size_t longest = 2000;
+    if (!line.empty()) text += fmt::format("{}: {}\n", title, printable(line.substr(0, longest)));
+  };
+  for (const Gpu& gpu : grant.gpus) {
+    add("GPU", fmt::format("{} ({}{}{}), at {}", gpu.index, gpu.name, gpu.gfx_target.empty() ? "" : ", ",
+                           gpu.gfx_target, render_node(gpu.render_minor).path));
+  }
+  if (grant.gpus.empty()) {
+    std::vector<std::string> paths;
+    for (const ListedNode& listed : grant.listed) paths.push_back(listed.node.path);
+    add("GPU", paths.empty() ? "none" : fmt::format("none booked; the engine has added {}", first_few(paths)));
+  }
+  add("Nodes", report.nodes);
+  add("ROCm", report.rocm);
+  for (const std::string& note : report.notes) add("Note", note);
+  return text;
 }
 
-void report_refusal(std::string_view container_id, std::string_view message) {
+void log_note(std::string_view container_id, std::string_view message) {
   log_line(message);
-  send_to_system_log(LOG_ERR, container_id, message);
+  send_to_system_log(LOG_NOTICE, kHookProgram, container_id, message);
+}
+
+void log_refusal(std::string_view container_id, std::string_view message) {
+  log_line(message);
+  send_to_system_log(LOG_ERR, kHookProgram, container_id, message);
   tell_parent_if_silenced(message);
 }
 

@@ -1,61 +1,90 @@
 #include "hook/rootless.hpp"
 
-#include <grp.h>
-#include <unistd.h>
-
 #include <algorithm>
+#include <system_error>
 
+#include "core/grant/access.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
-#include "hook/confine.hpp"
-#include "hook/owner.hpp"
+#include "core/sys/text.hpp"
 
 namespace rocport {
 namespace {
 
-bool may_open(const std::string& path) {
-  return faccessat(AT_FDCWD, path.c_str(), R_OK | W_OK, AT_EACCESS) == 0;
+constexpr std::string_view kCgroupCause = "the device cgroup of the job, service or container that the engine runs in";
+
+// A rootless engine's namespace starts with its owner alone, as root. A system container's starts with a range.
+bool is_system_container(const IdMaps& own) {
+  return !own.uids.ranges().empty() && own.uids.ranges().front().count > 1;
 }
 
-// From here the node's own gid reads as the overflow gid, so the host's group file has to tell.
-std::string describe_render_group() {
-  const auto gid = find_group(read_file_if_present("/etc/group", 16 * kMiB).value_or(""), "render");
-  return gid ? fmt::format("the host's render group (gid {})", *gid) : "its group on the host";
+// The node's gid cannot be read from here, so the message says how to look it up.
+std::string unmapped_group_remedy(const Container& container, const Node& node, bool from_crun,
+                                  const HostPaths& paths) {
+  const std::string cause = fmt::format(
+      "the node's group (`stat -c %G {}` names it) is not mapped into its user namespace", host_path_of(node, paths));
+  if (container.annotation("io.container.manager") != "libpod" && !from_crun) {
+    return cause + ". Either map that gid in /etc/subgid and add it with --group-add";
+  }
+  const bool is_member = try_access({.keeps_our_groups = true}, {node}, paths).front() != EACCES;
+  return cause +
+         (!is_member ? ". Either join that group, log in again, and run with --runtime crun --group-add keep-groups"
+          : asks_to_keep_groups(container) ? ". Either use --runtime crun, since runc ignores --group-add keep-groups"
+                                           : ". Either run with --runtime crun --group-add keep-groups");
+}
+
+std::string why_not_permitted(const Container& container, const Node& node, const IdMaps& maps, bool from_crun,
+                              const HostPaths& paths) {
+  const IdMaps own = own_id_maps(paths);
+  const std::string path = host_path_of(node, paths);
+  const mode_t mode = status_of(open_file(path, O_PATH)).st_mode & ALLPERMS;
+  if (const auto gid = group_to_join(node, maps.gids, paths)) {
+    return fmt::format("its user is not in the node's group; add --group-add {}, or run it through rocport-runtime",
+                       *gid);
+  }
+  if (is_system_container(own)) {
+    return fmt::format(
+        "the node, of mode {:04o}, is not open to any group that it could join. On the outer host, give the node mode "
+        "0660 and a group other than root that this LXC maps",
+        mode);
+  }
+  const uid_t uid = opener_of(container, maps, from_crun).uid;
+  const std::string by_acl =
+      fmt::format("have root run `setfacl -m u:{}:rw /dev/kfd /dev/dri/renderD*`", own.uids.outside(uid).value_or(uid));
+  if ((mode & S_IWGRP) == 0) return fmt::format("the node's mode {:04o} lets no group in; {}", mode, by_acl);
+  return fmt::format("{}; or {}", unmapped_group_remedy(container, node, from_crun, paths), by_acl);
 }
 
 }  // namespace
 
-std::string why_rootless_is_denied(const Container& container, const Grant& grant, const ContainerProcess& process,
-                                   bool from_crun, const HostPaths& paths) {
-  std::vector<std::string> nodes = {paths.kfd_node()};
-  for (const Gpu& gpu : grant.gpus) nodes.push_back(host_path_of(render_node(gpu.render_minor), paths));
-  const bool user_may = std::ranges::all_of(nodes, may_open);
-
-  // Ask the kernel, as the container's user: that covers modes and ACLs alike.
-  const auto keep = container.annotations.find("run.oci.keep_original_groups");
-  const bool asks_to_keep = keep != container.annotations.end() && keep->second != "0";
-  const IdMap gids = process.id_map("gid_map");
-  std::vector<gid_t> groups;
-  for (const gid_t gid : container.additional_gids) {
-    if (const auto outside = gids.outside(gid)) groups.push_back(*outside);
+RootlessAccess check_rootless_access(const Container& container, const Grant& grant, const IdMaps& maps, bool from_crun,
+                                     const HostPaths& paths) {
+  RootlessAccess access;
+  const std::vector<int> codes = try_access(opener_of(container, maps, from_crun), grant.needed, paths);
+  // As KFD hides a GPU that a device cgroup denies, "all" means the others. The first node is /dev/kfd.
+  const bool takes_the_rest = grant.takes_all && !grant.gpus.empty() && codes.front() == 0 &&
+                              std::count(codes.begin() + 1, codes.end(), 0) != 0;
+  std::vector<std::string> fenced;
+  for (std::size_t at = 0; at < codes.size() && access.denial.empty(); ++at) {
+    const Node& node = grant.needed[at];
+    if (codes[at] == EPERM && takes_the_rest) {
+      fenced.push_back(node.path);
+    } else if (codes[at] != 0) {
+      const std::string cause = codes[at] == EPERM ? fmt::format("{} denies it; use a GPU that it allows", kCgroupCause)
+                                : codes[at] == EACCES ? why_not_permitted(container, node, maps, from_crun, paths)
+                                                      : std::generic_category().message(codes[at]);
+      access.denial = fmt::format("this container cannot open {}: {}", node.path, cause);
+    }
   }
-  // Where this is refused, the runtime cannot drop the groups either.
-  if (!asks_to_keep || !from_crun) setgroups(groups.size(), groups.data());
-  const uid_t uid = process.id_map("uid_map").outside(container.uid).value_or(0);
-  create_files_as(uid, gids.outside(container.gid).value_or(0));
-  const auto denied = std::ranges::find_if_not(nodes, may_open);
-  create_files_as(0, 0);
-  if (denied == nodes.end()) return "";
-
-  const char* const by_group =
-      !user_may      ? "join that group, log in again, and run with --runtime crun --group-add keep-groups"
-      : asks_to_keep ? "use --runtime crun, since runc ignores --group-add keep-groups"
-                     : "run with --runtime crun --group-add keep-groups";
-  const auto on_host = IdMap(read_file(paths.proc + "/self/uid_map", kMiB)).outside(uid);
-  return fmt::format(
-      "this rootless container cannot open {}: {} is not mapped into its user namespace. Either {}; or have root run "
-      "`setfacl -m u:{}:rw /dev/kfd /dev/dri/renderD*`",
-      *denied, describe_render_group(), by_group, on_host.value_or(uid));
+  if (!fenced.empty()) access.notes.push_back(fmt::format("{} denies {}", kCgroupCause, first_few(fenced)));
+  if (!grant.gpus.empty() && grant.gpus.size() < grant.gpus_of_host) {
+    std::vector<std::string> indices;
+    while (indices.size() < grant.gpus.size()) indices.push_back(std::to_string(indices.size()));
+    access.notes.push_back(fmt::format(
+        "with no device cgroup, SMI, RCCL and PyTorch may count all {} GPUs of the host; set HIP_VISIBLE_DEVICES={}",
+        grant.gpus_of_host, join(indices, ",")));
+  }
+  return access;
 }
 
 }  // namespace rocport

@@ -1,13 +1,17 @@
 #pragma once
 
 #include "core/grant/grant.hpp"
-#include "hook/process.hpp"
 
 namespace rocport {
 
-// A rootless engine can make no node, so the container gets the host's own, with the host's permissions.
-// Returns why the container's user could not open them, with the remedies; or "". It may drop our own groups.
-std::string why_rootless_is_denied(const Container& container, const Grant& grant, const ContainerProcess& process,
-                                   bool from_crun, const HostPaths& paths);
+struct RootlessAccess {
+  // Why the container's user could not open its nodes, with the remedy; empty if it can.
+  std::string denial;
+  std::vector<std::string> notes;
+};
+
+// In a user namespace the container gets the host's own nodes. This asks the kernel whether they would open.
+RootlessAccess check_rootless_access(const Container& container, const Grant& grant, const IdMaps& maps, bool from_crun,
+                                     const HostPaths& paths);
 
 }  // namespace rocport

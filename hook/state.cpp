@@ -6,7 +6,9 @@
 namespace rocport {
 
 OciState parse_state(std::string_view text) {
-  const Json json = parse_json(text, "the OCI state on standard input");
+  // It repeats the container's annotations, whatever bytes they hold.
+  std::optional<Json> loose = parse_json_loosely(text);
+  const Json json = loose ? std::move(*loose) : parse_json(text, "the OCI state on standard input");
   OciState state{.id = std::string(text_member(json, "id")),
                  .bundle = std::string(text_member(json, "bundle")),
                  .from_crun = !member(json, "root").is_null()};

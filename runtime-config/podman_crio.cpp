@@ -74,6 +74,8 @@ FilePatch hook_patch(const std::string& file, const std::string& program) {
   keys["hook"]["args"] = Json::array({"rocport-hook", "prestart"});
   // With no `env`, crun would hand the hook its own.
   keys["hook"]["env"] = Json::array({"ROCPORT_DOOR=hook"});
+  // Seconds, as in the entries of the shim and the CDI spec.
+  keys["hook"]["timeout"] = 60;
   // A request may be a variable, which `when` cannot match.
   keys["when"]["always"] = true;
   keys["stages"] = Json::array({"prestart"});

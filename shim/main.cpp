@@ -4,11 +4,13 @@
 #include "core/grant/resolve.hpp"
 #include "core/grant/runtime_call.hpp"
 #include "core/grant/runtime_log.hpp"
+#include "core/grant/spec.hpp"
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/output.hpp"
+#include "core/sys/system_log.hpp"
 #include "core/sys/text.hpp"
 #include "shim/real_runtime.hpp"
 #include "shim/spec_edit.hpp"
@@ -16,50 +18,77 @@
 namespace rocport {
 namespace {
 
-// Broken settings must stop only containers that want a GPU, so the error waits until one does.
-struct LoadedSettings {
-  Settings settings;
-  std::string error;
+// Not on standard error: that is the container's, or part of what the engine parses.
+void warn(const RuntimeCall& call, std::string_view message) {
+  send_to_system_log(LOG_WARNING, "rocport-runtime", call.container_id, message);
+  write_runtime_log(call, "warning", message);
+}
+
+class BundleEditor {
+ public:
+  BundleEditor(const RuntimeCall& call, const HostPaths& paths, const StartSettings& settings,
+               const std::string& runtime)
+      : call_(call),
+        paths_(paths),
+        settings_(settings),
+        runtime_(runtime),
+        bundle_config_(call.bundle + "/config.json"),
+        path_(call.config.empty() || call.config == "config.json" ? bundle_config_ : call.config) {}
+
+  void edit() {
+    const std::string text = read_file(path_, kLargestSpec);
+    if (!needs_parsing(text)) return;
+    // Static, so that exec frees the tree in one step.
+    static Json spec;
+    std::optional<Container> container = parse_spec(text, path_, spec);
+    if (!container) return;
+    const Json found = container->door == Door::hook ? Json() : spec;
+    const bool reused = take_out_earlier_grant(spec);
+    if (reused) container = read_container(spec, path_);
+
+    std::optional<Grant> grant;
+    if (concerns_us(*container)) {
+      grant = resolve_grant(paths_, settings_, *container,
+                            claimant_of(*container, call_.container_id, getpid(), Door::shim));
+    }
+    if (grant) std::ranges::for_each(grant->notes, [&](const std::string& note) { warn(call_, note); });
+    try {
+      const bool added = grant && !grant->hands_off && add(spec, *container, *grant);
+      if (reused ? spec != found : added) write(spec, text.size());
+    } catch (const Error& error) {
+      if (reused || grant->insists()) throw;
+      warn(call_, fmt::format("left as the engine made it: {}", error.what()));
+    }
+  }
+
+ private:
+  bool add(Json& spec, const Container& container, const Grant& grant) const {
+    if (path_ != bundle_config_ && real_path(path_) != real_path(bundle_config_)) {
+      fail("the hook reads only the bundle's config.json, so a GPU container cannot use --config {}", quote(path_));
+    }
+    ShimEdits edits{sibling_program(kHookProgram), call_.container_id, settings_.settings.allow_memory_policy};
+    if (access(edits.hook_path.c_str(), X_OK) != 0) {
+      fail_errno("cannot run {}, which belongs beside the shim", edits.hook_path);
+    }
+    if (grant.rootless) edits.groups = groups_for_access(container, grant.needed, is_crun(runtime_), paths_);
+    return add_grant(spec, container, grant, edits);
+  }
+
+  void write(const Json& spec, std::size_t old_size) const {
+    std::string edited;
+    edited.reserve(4 * old_size);  // room that stays unused costs nothing
+    append_json(edited, spec);
+    // The runtime reads it at once, and after a power cut the engine writes it anew.
+    write_atomically(path_, edited, {.durable = false});
+  }
+
+  const RuntimeCall& call_;
+  const HostPaths& paths_;
+  const StartSettings& settings_;
+  const std::string& runtime_;
+  std::string bundle_config_;
+  std::string path_;
 };
-
-LoadedSettings load_settings(const std::string& path) {
-  std::optional<std::string> text;
-  try {
-    text = read_file_if_present(path, kLargestSettings);
-    return {text ? parse_settings(*text, path) : Settings()};
-  } catch (const Error& error) {
-    return {{.runtime = salvage_runtime(text.value_or(""))}, error.what()};
-  }
-}
-
-void edit_bundle(const RuntimeCall& call, const HostPaths& paths, const LoadedSettings& loaded) {
-  const std::string bundle_config = call.bundle + "/config.json";
-  const std::string path = call.config.empty() || call.config == "config.json" ? bundle_config : call.config;
-  const std::string text = read_file(path, kLargestSpec);
-  if (!needs_parsing(text)) return;
-  // Static, so that exec frees the tree in one step.
-  static Json spec = parse_json(text, path);
-  const Container container = read_container(spec, path);
-  if (!may_want_gpus(container)) return;
-  if (!loaded.error.empty()) throw Error(loaded.error);
-
-  const auto grant =
-      resolve_grant(paths, loaded.settings, container, claimant_of(container, call.container_id, getpid(), Door::shim));
-  if (!grant) return;
-  if (path != bundle_config && real_path(path) != real_path(bundle_config)) {
-    fail("the hook reads only the bundle's config.json, so a GPU container cannot use --config {}", quote(path));
-  }
-  const std::string hook = sibling_program(kHookProgram);
-  if (access(hook.c_str(), X_OK) != 0) fail_errno("cannot run {}, which belongs beside the shim", hook);
-  bool changed = add_grant(spec, container, *grant, hook);
-  if (loaded.settings.allow_memory_policy) changed |= allow_memory_policy(spec);
-  if (!changed) return;
-  std::string edited;
-  edited.reserve(4 * text.size());  // room that stays unused costs nothing
-  append_json(edited, spec);
-  // The runtime reads it at once, and after a power cut the engine writes it anew.
-  write_atomically(path, edited, {.durable = false});
-}
 
 }  // namespace
 }  // namespace rocport
@@ -71,15 +100,21 @@ int main(int argc, char** argv) {
   try {
     call = parse_runtime_call({argv + 1, argv + argc});
     const HostPaths paths;
-    const LoadedSettings loaded = load_settings(paths.settings);
-    std::string runtime = find_real_runtime(loaded.settings.runtime);
-    if (call.creates) edit_bundle(call, paths, loaded);
+    const StartSettings settings = read_start_settings(paths);
+    std::string runtime = find_real_runtime(settings.settings.runtime);
+    if (!settings.error.empty()) {
+      const bool known = settings.known || !settings.settings.runtime.empty();
+      warn(call, fmt::format("calling {}, {}, because the settings are broken: {}", runtime,
+                             known ? "the runtime last read" : "the default", settings.error));
+    }
+    refuse_endless_loop(runtime);
+    if (call.creates) BundleEditor(call, paths, settings, runtime).edit();
     argv[0] = runtime.data();
     execv(argv[0], argv);
     fail_errno("cannot run {}", printable(runtime));
   } catch (const std::exception& error) {
     log_line(error.what());
-    write_runtime_log(call, error.what());
+    write_runtime_log(call, "error", error.what());
     return 1;
   }
 }

@@ -8,4 +8,9 @@ namespace rocport {
 // own folders, never in PATH, and the shim itself is passed over.
 std::string find_real_runtime(const std::string& configured);
 
+bool is_crun(const std::string& runtime);
+
+// The runtime may be a wrapper or another copy of the shim, and lead back here. Fails once a call has gone round often.
+void refuse_endless_loop(const std::string& runtime);
+
 }  // namespace rocport

@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
+#include "core/sys/text.hpp"
 
 namespace rocport {
 namespace {
@@ -42,24 +44,10 @@ bool settles(const Json& rule, std::string_view call) {
          (!lets_through(text_member(rule, "action")) || member(rule, "args").empty());
 }
 
-}  // namespace
-
-bool add_grant(Json& spec, const Container& container, const Grant& grant, const std::string& hook_path) {
-  if (container.door != Door::hook) return false;
-  for (const Node& node : grant.requested) {
-    // Under a mount of the host's, the runtime would make the node in the host's folder.
-    if (!is_host_mounted(container, node.path) && std::ranges::count(grant.listed, node, &ListedNode::node) == 0) {
-      spec["linux"]["devices"].push_back(device_entry(node, container));
-    }
-    if (!has_exact_rule(container, node)) spec["linux"]["resources"]["devices"].push_back(rule_entry(node));
-  }
-  spec["hooks"]["createRuntime"].push_back(hook_entry(hook_path, grant.adopted ? Door::adopted : Door::shim));
-  return true;
-}
-
-bool allow_memory_policy(Json& spec) {
+// The three NUMA memory-policy calls, less those that the profile allows already or refuses by name.
+Json memory_policy_rule(const Json& spec) {
   const Json& profile = member(member(spec, "linux"), "seccomp");
-  if (!profile.is_object() || lets_through(text_member(profile, "defaultAction"))) return false;
+  if (!profile.is_object() || lets_through(text_member(profile, "defaultAction"))) return {};
   const Json& rules = member(profile, "syscalls");
   if (!rules.is_array() && !rules.is_null()) {
     fail("config.json is not a valid OCI spec: 'syscalls' must be a JSON array");
@@ -70,9 +58,94 @@ bool allow_memory_policy(Json& spec) {
       added["names"].push_back(call);
     }
   }
-  if (added.is_null()) return false;
-  added["action"] = "SCMP_ACT_ALLOW";
-  spec["linux"]["seccomp"]["syscalls"].push_back(std::move(added));
+  if (!added.is_null()) added["action"] = "SCMP_ACT_ALLOW";
+  return added;
+}
+
+// How the record names an item of each list that the shim adds to.
+std::string node_word(std::string_view kind, const Node& node) {
+  return fmt::format("{}={}:{}", kind, node.major, node.minor);
+}
+
+std::string numbered_word(std::string_view kind, const Json& item) {
+  return fmt::format("{}={}:{}", kind, dump_json(member(item, "major")), dump_json(member(item, "minor")));
+}
+
+std::string calls_word(const Json& rule) {
+  return "calls=" + dump_json(member(rule, "names"));
+}
+
+std::string group_word(const Json& gid) {
+  return "group=" + dump_json(gid);
+}
+
+// Ours were added last, so of equal items the later one goes.
+void take_out(Json& spec, std::initializer_list<const char*> path, std::set<std::string, std::less<>>& words,
+              const std::function<std::string(const Json&)>& word_of) {
+  Json* list = &spec;
+  for (const char* key : path) {
+    if (member(*list, key).is_null()) return;
+    list = &(*list)[key];
+  }
+  for (std::size_t at = list->is_array() ? list->size() : 0; at-- > 0;) {
+    if (words.erase(word_of((*list)[at])) != 0) list->erase(at);
+  }
+}
+
+}  // namespace
+
+bool take_out_earlier_grant(Json& spec) {
+  const Json& entries = member(member(spec, "hooks"), "createRuntime");
+  for (std::size_t at = 0; entries.is_array() && at < entries.size(); ++at) {
+    const std::optional<Door> door = door_of_hook_entry(entries[at]);
+    const std::vector<std::string_view> record = recorded_additions(entries[at]);
+    if (door != Door::adopted && (door != Door::shim || record.empty())) continue;
+    std::set<std::string, std::less<>> words(record.begin(), record.end());
+    spec["hooks"]["createRuntime"].erase(at);
+    take_out(spec, {"linux", "devices"}, words, [](const Json& item) { return numbered_word("node", item); });
+    take_out(spec, {"linux", "resources", "devices"}, words,
+             [](const Json& item) { return numbered_word("rule", item); });
+    take_out(spec, {"linux", "seccomp", "syscalls"}, words, calls_word);
+    take_out(spec, {"process", "user", "additionalGids"}, words, group_word);
+    if (words.contains(kKeepGroupsAnnotation) && member(spec, "annotations").is_object()) {
+      spec["annotations"].erase(std::string(kKeepGroupsAnnotation));
+    }
+    return true;
+  }
+  return false;
+}
+
+bool add_grant(Json& spec, const Container& container, const Grant& grant, const ShimEdits& edits) {
+  std::vector<std::string> record;
+  for (const Node& node : grant.requested) {
+    // Under a mount of the host's, the runtime would make the node in the host's folder.
+    if (mount_over(container, node.path) == nullptr && std::ranges::count(grant.listed, node, &ListedNode::node) == 0) {
+      spec["linux"]["devices"].push_back(device_entry(node, container));
+      record.push_back(node_word("node", node));
+    }
+    if (!has_exact_rule(container, node)) {
+      spec["linux"]["resources"]["devices"].push_back(rule_entry(node));
+      record.push_back(node_word("rule", node));
+    }
+  }
+  if (Json rule = edits.allow_memory_policy && !grant.gpus.empty() ? memory_policy_rule(spec) : Json();
+      !rule.is_null()) {
+    record.push_back(calls_word(rule));
+    spec["linux"]["seccomp"]["syscalls"].push_back(std::move(rule));
+  }
+  for (const gid_t gid : edits.groups.gids) {
+    spec["process"]["user"]["additionalGids"].push_back(gid);
+    record.push_back(group_word(gid));
+  }
+  if (edits.groups.keep_our_groups) {
+    spec["annotations"][std::string(kKeepGroupsAnnotation)] = "1";
+    record.emplace_back(kKeepGroupsAnnotation);
+  }
+  if (container.is_served()) return !record.empty();
+  if (grant.picked) record.push_back("for=" + edits.container_id);
+  Json entry = hook_entry(edits.hook_path, grant.adopted ? Door::adopted : Door::shim);
+  record_additions(entry, join(record, " "));
+  spec["hooks"]["createRuntime"].push_back(std::move(entry));
   return true;
 }
 

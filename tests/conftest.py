@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from lab import cgroups, hip, quirks
+from lab import cgroups, faults, hip, quirks
 from lab.host import Host
 from lab.node import Node
 from lab.units import journal
@@ -41,6 +41,13 @@ def new_host():
 def host(new_host):
     """Debian 13 with cgroup v2 and the two GPUs of the reference machine."""
     return new_host()
+
+
+@pytest.fixture
+def system_log(host):
+    """Returns the lines of `host`'s system log that have come since its last call."""
+    with faults.system_log(host) as log:
+        yield log
 
 
 @pytest.fixture(scope="session", params=["generated"] + ["real"] * ("ROCPORT_DUMPS" in os.environ))

@@ -7,16 +7,13 @@
 #include <vector>
 
 #include "core/grant/edits.hpp"
-#include "core/sys/fd.hpp"
+#include "core/grant/id_map.hpp"
 
 namespace rocport {
-
-constexpr std::size_t kLargestSpec = 16 * kMiB;
 
 struct ListedNode {
   Node node;
   std::optional<gid_t> gid;
-  bool open_to_all = false;
 };
 
 struct DeviceRule {
@@ -41,6 +38,12 @@ struct Container {
   uid_t uid = 0;
   gid_t gid = 0;
   std::vector<gid_t> additional_gids;
+  // Its program starts with CAP_DAC_OVERRIDE.
+  bool overrides_modes = false;
+  IdMaps id_maps;
+  // The first few of the program's arguments, its own name first.
+  std::vector<std::string> arguments;
+  std::string working_folder;
   // Only those that rocport reads.
   std::map<std::string, std::string, std::less<>> variables;
   std::map<std::string, std::string, std::less<>> annotations;
@@ -48,22 +51,23 @@ struct Container {
   std::vector<ListedNode> nodes;
   std::vector<DeviceRule> rules;
   std::vector<SpecMount> mounts;
+  std::string hostname;
   std::string cgroups_path;
   std::string root_path;
   bool read_only_root = false;
   std::string mount_label;
   // What our hook entries record. Door::hook if there is none, or only one from hooks.d.
   Door door = Door::hook;
+  // The id of the container for which the shim resolved "any:N" into this spec.
+  std::string picked_for;
+
+  // Empty if it is not set.
+  std::string_view variable(std::string_view name) const;
+  std::string_view annotation(std::string_view name) const;
+
+  // The shim or a CDI spec has put a request's nodes into the spec.
+  bool is_served() const { return door == Door::shim || door == Door::cdi; }
 };
-
-// A field of the wrong type is an error that names it.
-Container read_container(const Json& spec, std::string_view name);
-
-// Whether the kubelet made it. A pod cannot hide that; another container can claim it, so it must grant nothing.
-bool is_kubernetes(const Container& container);
-
-// From the cgroup path or the kubelet's mounts, which a pod cannot choose. Empty if there is none.
-std::string pod_uid_of(const Container& container);
 
 // Its device rules allow every device.
 bool is_privileged(const Container& container);
@@ -71,8 +75,12 @@ bool is_privileged(const Container& container);
 // A rule allows exactly this node, and no later one takes that back.
 bool has_exact_rule(const Container& container, const Node& node);
 
-// The spec mounts something of the host's at this path under /dev, or above it.
-bool is_host_mounted(const Container& container, std::string_view path);
+// The last mount that the spec makes at this path under /dev or above it, unless that is /dev's own tmpfs. Null for
+// none.
+const SpecMount* mount_over(const Container& container, std::string_view path);
+
+// A step of Buildah, which is Podman's builder, or of BuildKit. Docker's legacy builder looks like `docker run` here.
+bool is_build_step(const Container& container);
 
 // As runc's rule for ids. It keeps them out of trouble in paths and logs.
 void require_valid_id(std::string_view id);

@@ -4,9 +4,12 @@
 
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
+#include "core/sys/text.hpp"
 
 namespace rocport {
 namespace {
+
+constexpr std::string_view kAdditionsVariable = "ROCPORT_ADDED=";
 
 std::string door_variable(Door door) {
   return fmt::format("ROCPORT_DOOR={}", door_name(door));
@@ -51,6 +54,7 @@ Json hook_entry(const std::string& hook_path, Door door) {
   entry["args"].push_back(kHookProgram);
   entry["args"].push_back("prestart");
   entry["env"].push_back(door_variable(door));
+  entry["timeout"] = kHookTimeoutSeconds;
   return entry;
 }
 
@@ -62,6 +66,20 @@ std::optional<Door> door_of_hook_entry(const Json& entry) {
     }
   }
   return Door::hook;
+}
+
+void record_additions(Json& entry, std::string_view words) {
+  entry["env"].push_back(fmt::format("{}{}", kAdditionsVariable, words));
+}
+
+std::vector<std::string_view> recorded_additions(const Json& entry) {
+  for (const Json& variable : member(entry, "env")) {
+    const auto* text = variable.get_ptr<const std::string*>();
+    if (text != nullptr && text->starts_with(kAdditionsVariable)) {
+      return split(std::string_view(*text).substr(kAdditionsVariable.size()), ' ');
+    }
+  }
+  return {};
 }
 
 }  // namespace rocport

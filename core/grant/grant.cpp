@@ -1,8 +1,6 @@
 #include "core/grant/grant.hpp"
 
 #include <algorithm>
-#include <cstring>
-#include <set>
 
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
@@ -10,47 +8,58 @@
 namespace rocport {
 namespace {
 
-constexpr unsigned kFirstRenderMinor = 128;
+constexpr std::string_view kDxgPath = "/dev/dxg";
 
-bool lists_number(const Container& container, const Node& node) {
-  return std::ranges::any_of(container.nodes, [&](const ListedNode& listed) {
-    return listed.node.major == node.major && listed.node.minor == node.minor;
-  });
+bool same_number(const Node& one, const Node& other) {
+  return one.major == other.major && one.minor == other.minor;
 }
 
-bool lists_kfd_and_drm(const Container& container) {
-  return std::ranges::any_of(container.nodes, [](const auto& listed) { return listed.node.path == kKfdPath; }) &&
-         std::ranges::any_of(container.nodes, [](const auto& listed) { return listed.node.major == kDrmMajor; });
+bool lists_number(const std::vector<ListedNode>& nodes, const Node& node) {
+  return std::ranges::any_of(nodes, [&](const ListedNode& listed) { return same_number(listed.node, node); });
+}
+
+std::optional<unsigned> bound_render_minor(const SpecMount& mount) {
+  return mount.is_bind ? number_after("/dev/dri/renderD", mount.source) : std::nullopt;
+}
+
+// Rootless Podman has no device rules, so its annotation has to tell.
+bool has_every_device(const Container& container) {
+  return is_privileged(container) || container.annotation("io.podman.annotations.privileged") == "TRUE";
 }
 
 // By number, since an engine can rename a node.
-std::vector<ListedNode> listed_amd_nodes(const Container& container, const Inventory& inventory, const Node& kfd) {
-  std::set<unsigned> minors;
-  for (const Gpu& gpu : inventory.gpus) {
+std::vector<ListedNode> listed_amd_nodes(const Container& container, const Surroundings& host) {
+  std::set<unsigned> minors = host.graphics_minors;
+  for (const Gpu& gpu : host.inventory.gpus) {
     minors.insert(gpu.render_minor);
     if (gpu.card_minor) minors.insert(*gpu.card_minor);
   }
-  std::vector<ListedNode> nodes;
-  for (const ListedNode& listed : container.nodes) {
-    if (listed.node == kfd || (listed.node.major == kDrmMajor && minors.contains(listed.node.minor))) {
-      nodes.push_back(listed);
+  std::vector<ListedNode> nodes = container.nodes;
+  if (host.rootless && !container.is_served()) {
+    for (const SpecMount& mount : container.mounts) {
+      if (const auto minor = bound_render_minor(mount)) nodes.push_back({{mount.destination, kDrmMajor, *minor}});
+      if (mount.is_bind && mount.source == kKfdPath)
+        nodes.push_back({{mount.destination, host.kfd.major, host.kfd.minor}});
     }
   }
+  std::erase_if(nodes, [&](const ListedNode& listed) {
+    const Node& node = listed.node;
+    return node.major == kDrmMajor ? !minors.contains(node.minor) : host.kfd.major == 0 || !same_number(node, host.kfd);
+  });
   return nodes;
 }
 
-// A privileged container lists every node, and under a host mount the shim lists none. There the exact rules that our
-// doors add tell which GPUs were meant.
-std::vector<Gpu> held_gpus(const Container& container, const Inventory& inventory, const Node& kfd) {
-  const bool by_our_door = container.door == Door::shim || container.door == Door::cdi;
-  const bool privileged = is_privileged(container);
+// A privileged container lists every node, and under a mount the shim lists none. There the exact rules that our doors
+// add tell which GPUs were meant.
+std::vector<Gpu> held_gpus(const Container& container, const std::vector<ListedNode>& nodes, const Surroundings& host) {
+  const bool privileged = has_every_device(container);
   std::vector<Gpu> held;
-  if (!by_our_door && (privileged || !lists_number(container, kfd))) return held;
+  if (!container.is_served() && (privileged || !lists_number(nodes, host.kfd))) return held;
   std::vector<Gpu> listed;
-  for (const Gpu& gpu : inventory.gpus) {
+  for (const Gpu& gpu : host.inventory.gpus) {
     const Node node = render_node(gpu.render_minor);
-    const bool is_listed = lists_number(container, node);
-    const bool by_rule = by_our_door && (privileged || is_host_mounted(container, node.path));
+    const bool is_listed = lists_number(nodes, node);
+    const bool by_rule = container.is_served() && (privileged || mount_over(container, node.path) != nullptr);
     if (by_rule ? has_exact_rule(container, node) : is_listed) held.push_back(gpu);
     if (is_listed) listed.push_back(gpu);
   }
@@ -70,25 +79,72 @@ std::vector<Node> nodes_to_request(const Container& container, const std::vector
   return nodes;
 }
 
-}  // namespace
-
-bool needs_parsing(std::string_view spec) {
-  // An escape could spell any of the others.
-  for (const std::string_view sign : {"rocport", "AMD_", "kfd", "\\u"}) {
-    if (memmem(spec.data(), spec.size(), sign.data(), sign.size()) != nullptr) return true;
-  }
-  // A file cut short may have lost its request.
-  return !trim(spec).starts_with('{') || !trim(spec).ends_with('}');
+// An index, "all" and "any:N" rest on the whole list of GPUs. A name does not.
+void require_settled(const Selector& selector, const Inventory& inventory) {
+  const bool by_name =
+      selector.kind == Selector::Kind::listed &&
+      std::ranges::none_of(selector.entries, [](const auto& entry) { return entry.first.has_value(); });
+  if (inventory.unsettled.empty() || by_name) return;
+  fail("the driver is still setting up its GPUs ({}); try again, or ask for a GPU by its name", inventory.unsettled);
 }
 
-bool may_want_gpus(const Container& container, bool accept_variables) {
-  return container.door != Door::hook || !selector_text(container, accept_variables).empty() ||
-         (lists_kfd_and_drm(container) && !is_privileged(container));
+void serve_selector(Grant& grant, const Selector& selector, const Container& container, const Settings& settings,
+                    const Surroundings& host, const std::function<std::vector<Gpu>(unsigned)>& pick_free) {
+  if (host.has_dxg && !host.inventory.has_driver) {
+    fail("this host is WSL, which has no /dev/kfd; pass --device {} instead of asking for a GPU", kDxgPath);
+  }
+  require_settled(selector, host.inventory);
+  grant.picked = selector.kind == Selector::Kind::any && !host.inventory.gpus.empty();
+  grant.takes_all = selector.kind == Selector::Kind::all;
+  grant.gpus = grant.picked ? pick_free(selector.count) : select_gpus(selector, host.inventory);
+  grant.requested = nodes_to_request(container, grant.gpus, host.kfd, settings.card_nodes);
+}
+
+void add_compute_nodes(Grant& grant, const Container& container, const Surroundings& host) {
+  grant.needed = {host.kfd};
+  for (const Gpu& gpu : grant.gpus) grant.needed.push_back(render_node(gpu.render_minor));
+  if (grant.adopted || mount_over(container, "/dev/dri") == nullptr) return;
+  for (const Gpu& gpu : host.inventory.gpus) {
+    const Node node = render_node(gpu.render_minor);
+    if (std::ranges::count(grant.needed, node) == 0) grant.beside.push_back(node);
+    if (gpu.card_minor && has_exact_rule(container, card_node(*gpu.card_minor))) {
+      grant.beside.push_back(card_node(*gpu.card_minor));
+    }
+  }
+}
+
+// Video and Vulkan need a render node and nothing else. A privileged container lists every node whatever it is for, so
+// it counts only if its user has named some too.
+void keep_render_nodes(Grant& grant, const Container& container, const Surroundings& host) {
+  const bool privileged = has_every_device(container);
+  std::erase_if(grant.listed, [&](const ListedNode& listed) {
+    if (listed.node.major != kDrmMajor) return !host.names_nodes;
+    return listed.node.minor < kFirstRenderMinor || (privileged && !host.names_nodes);
+  });
+  for (const auto& [node, gid] : grant.listed) {
+    grant.needed.push_back(node.major == kDrmMajor ? render_node(node.minor) : host.kfd);
+  }
+}
+
+bool has_dxg(const Container& container) {
+  return std::ranges::any_of(container.nodes, [](const auto& listed) { return listed.node.path == kDxgPath; }) ||
+         std::ranges::count(container.mounts, kDxgPath, &SpecMount::source) != 0;
+}
+
+}  // namespace
+
+bool has_gpu_nodes(const Container& container) {
+  return std::ranges::any_of(container.nodes, [](const auto& listed) { return listed.node.major == kDrmMajor; }) ||
+         std::ranges::any_of(container.mounts, [](const auto& mount) { return bound_render_minor(mount).has_value(); });
+}
+
+bool concerns_us(const Container& container) {
+  return makes_request(container, true) || has_gpu_nodes(container) ||
+         !ignored_requests(container, true, false).empty();
 }
 
 Detail detail_needed(const Container& container, const Settings& settings) {
-  const bool unserved = container.door == Door::hook;
-  if (unserved && lower_case(selector_text(container, settings.accept_variables)).starts_with("any:")) {
+  if (!container.is_served() && lower_case(selector_text(container, settings.accept_variables)).starts_with("any:")) {
     return Detail::full;
   }
   const bool lists_card = std::ranges::any_of(container.nodes, [](const ListedNode& listed) {
@@ -97,24 +153,48 @@ Detail detail_needed(const Container& container, const Settings& settings) {
   return settings.card_nodes || lists_card ? Detail::cards : Detail::render_nodes;
 }
 
-std::optional<Grant> decide_grant(const Container& container, const Settings& settings, const Inventory& inventory,
-                                  const Node& kfd, const std::function<std::vector<Gpu>(unsigned)>& pick_free) {
-  Grant grant{.gpus = held_gpus(container, inventory, kfd), .listed = listed_amd_nodes(container, inventory, kfd)};
-  if (!grant.gpus.empty()) {
-    // Nodes in the spec outrank a selector, which may be no more than the image's AMD_VISIBLE_DEVICES=all.
-    grant.adopted = container.door == Door::hook || container.door == Door::adopted;
-  } else if (container.door != Door::hook) {
+std::optional<Grant> decide_grant(const Container& container, const Settings& settings, const Surroundings& host,
+                                  const std::function<std::vector<Gpu>(unsigned)>& pick_free) {
+  const Inventory& inventory = host.inventory;
+  const std::string_view selector = selector_text(container, settings.accept_variables);
+  if (!selector.empty() && inventory.gpus.empty() && has_dxg(container)) {
+    return Grant{.adopted = true,
+                 .notes = {"its request for GPUs is ignored: it has WSL's /dev/dxg, which needs nothing of rocport's"},
+                 .hands_off = true};
+  }
+  Grant grant{
+      .listed = listed_amd_nodes(container, host), .gpus_of_host = inventory.gpus.size(), .rootless = host.rootless};
+  grant.gpus = held_gpus(container, grant.listed, host);
+  const bool holds_already = !grant.gpus.empty();
+  if (!holds_already && container.is_served()) {
     fail(
         "the container's nodes belong to no GPU of this host: {}",
         inventory.gpus.empty() ? why_no_gpus(inventory) : "they are stale; run `rocport cdi generate` and recreate it");
-  } else {
-    const Selector selector = parse_selector(selector_text(container, settings.accept_variables));
-    if (selector.kind == Selector::Kind::none) return std::nullopt;
-    const bool any = selector.kind == Selector::Kind::any && !inventory.gpus.empty();
-    grant.gpus = any ? pick_free(selector.count) : select_gpus(selector, inventory);
-    grant.requested = nodes_to_request(container, grant.gpus, kfd, settings.card_nodes);
   }
-  grant.wishes = read_wishes(container, settings.accept_variables);
+  grant.adopted = !container.is_served() && (holds_already || selector.empty());
+  if (!holds_already && !selector.empty()) {
+    serve_selector(grant, parse_selector(selector), container, settings, host, pick_free);
+  } else if (container.door == Door::shim) {
+    grant.takes_all = lower_case(selector) == "all";
+  } else {
+    // A CDI name leaves no trace in the spec.
+    grant.takes_all = grant.gpus.size() == inventory.gpus.size();
+  }
+
+  const bool computes = !grant.gpus.empty();
+  computes ? add_compute_nodes(grant, container, host) : keep_render_nodes(grant, container, host);
+  grant.notes = ignored_requests(container, settings.accept_variables, computes);
+  // Nodes in the spec outrank a selector, which may be no more than the image's AMD_VISIBLE_DEVICES=all.
+  if (holds_already && !selector.empty() && container.door != Door::shim) {
+    grant.notes.push_back(
+        fmt::format("the selector {} is ignored: the GPUs that the engine has added outrank it", quote(selector)));
+  }
+  if (computes || asks_for_rocm(container, settings.accept_variables)) {
+    grant.wishes = read_wishes(container, settings);
+    return grant;
+  }
+  if (grant.listed.empty() && grant.notes.empty()) return std::nullopt;
+  grant.wishes = read_group_wish(container, settings);
   return grant;
 }
 

@@ -1,37 +1,73 @@
 #pragma once
 
 #include <functional>
+#include <set>
 
-#include "core/grant/container.hpp"
 #include "core/grant/request.hpp"
-#include "core/grant/settings.hpp"
 
 namespace rocport {
 
+// What a decision needs to know besides the spec and the settings.
+struct Surroundings {
+  Inventory inventory;
+  // The host's. Its numbers are 0 if it has none.
+  Node kfd;
+  // Render nodes of AMD cards that KFD does not know: they draw and decode, and do not compute.
+  std::set<unsigned> graphics_minors;
+  // We run in a user namespace, where engines bind the host's nodes instead of listing them.
+  bool rootless = false;
+  // The host is WSL, whose GPUs are behind /dev/dxg.
+  bool has_dxg = false;
+  // The container is privileged, and its user has named GPU nodes as well.
+  bool names_nodes = false;
+};
+
+// With no node and no ROCm, a grant only carries its notes to the container's report.
 struct Grant {
+  // To compute on. They are booked.
   std::vector<Gpu> gpus;
   // The AMD nodes that the spec lists already. They only get their owner.
   std::vector<ListedNode> listed;
   // The nodes of a request that no door has served yet, /dev/kfd first. They need device rules too.
   std::vector<Node> requested;
-  // Someone else put the nodes in the spec.
+  // What the container's programs will open, under the host's names.
+  std::vector<Node> needed;
+  // Other AMD nodes that a mount of the host's may show. The device cgroup decides on them, not their owner.
+  std::vector<Node> beside;
+  // It asked for no GPU. Someone else put its nodes in the spec, if it has any.
   bool adopted = false;
+  // It asked for whatever GPUs there are, rather than for certain ones.
+  bool takes_all = false;
+  // "any:N" has just been resolved.
+  bool picked = false;
+  std::size_t gpus_of_host = 0;
+  // As in Surroundings. The nodes are then the host's own, and nothing is booked.
+  bool rootless = false;
   Wishes wishes;
+  // Requests that do not count, and why.
+  std::vector<std::string> notes;
+  // Not even a report: the notes are for the log alone.
+  bool hands_off = false;
+
+  bool insists_on_rocm() const {
+    return wishes.rocm.kind == RocmRequest::Kind::required && (wishes.rocm_is_own || !adopted);
+  }
+  // Whether trouble with the nodes stops the container.
+  bool insists_on_nodes() const { return !adopted || (wishes.group_is_own && !listed.empty()); }
+  bool insists() const { return insists_on_nodes() || insists_on_rocm(); }
 };
 
-// False if a glance at config.json's text rules a GPU out, as it does for most containers. Whether such a spec is valid
-// is then the runtime's business.
-bool needs_parsing(std::string_view spec);
+// Whether the spec lists or binds a node of any vendor's GPU.
+bool has_gpu_nodes(const Container& container);
 
-// Whether the container asks for a GPU or may hold one. It needs neither settings nor sysfs, so that trouble with
-// those stops no other container.
-bool may_want_gpus(const Container& container, bool accept_variables = true);
+// Whether rocport may have anything to do or to say. It needs neither settings nor sysfs.
+bool concerns_us(const Container& container);
 
 // How much of the host decide_grant() needs to know for this container.
 Detail detail_needed(const Container& container, const Settings& settings);
 
-// `kfd` is the host's /dev/kfd. `pick_free` serves "any:N". Nothing means that the container is left alone.
-std::optional<Grant> decide_grant(const Container& container, const Settings& settings, const Inventory& inventory,
-                                  const Node& kfd, const std::function<std::vector<Gpu>(unsigned)>& pick_free);
+// `pick_free` serves "any:N". Nothing means that the container is left alone.
+std::optional<Grant> decide_grant(const Container& container, const Settings& settings, const Surroundings& host,
+                                  const std::function<std::vector<Gpu>(unsigned)>& pick_free);
 
 }  // namespace rocport

@@ -1,6 +1,5 @@
 #include "core/grant/holdings.hpp"
 
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/lock.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 
@@ -81,12 +81,7 @@ void sweep_a_few(const HostPaths& paths, const Holding& newest) {
 // The kernel drops the lock of a process that dies. Only root can open the file, so nobody else can stall a start.
 Fd lock_holdings(const HostPaths& paths) {
   make_directories(paths.run);
-  const std::string path = paths.run + "/holdings.lock";
-  Fd lock = open_file(path, O_RDWR | O_CREAT | O_NOFOLLOW, AT_FDCWD, 0600);
-  while (flock(lock.get(), LOCK_EX) != 0) {
-    if (errno != EINTR) fail_errno("cannot lock {}", printable(path));
-  }
-  return lock;
+  return lock_file(paths.run + "/holdings.lock", std::chrono::seconds(10));
 }
 
 // Any user of an engine can set Kubernetes' annotations, so they alone earn no exemption and no pod's name.
@@ -193,8 +188,8 @@ void book_gpus(const HostPaths& paths, const Settings& settings, const Claimant&
   if (gpus.empty()) return;
   std::vector<Gpu> exclusive;
   for (const Gpu& gpu : gpus) {
-    const Pool* pool = is_pod(claimant) ? nullptr : pool_of(settings, gpu);
-    if (pool != nullptr && pool->exclusive) exclusive.push_back(gpu);
+    const auto claims = [&](const Pool& pool) { return pool.exclusive && selects(pool.gpus, gpu); };
+    if (!is_pod(claimant) && std::ranges::any_of(settings.pools, claims)) exclusive.push_back(gpu);
   }
   if (!exclusive.empty()) return book_exclusively(paths, claimant, gpus, exclusive);
   try {

@@ -14,7 +14,6 @@ namespace rocport {
 
 // A container, as the shim or the hook knows it.
 struct Claimant {
-  // Validated: safe as a file name.
   std::string container_id;
   // The container's first process. From the shim it is the runtime-to-be, and stands in until the hook books.
   pid_t pid = 0;

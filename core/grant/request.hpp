@@ -1,29 +1,34 @@
 #pragma once
 
 #include "core/grant/container.hpp"
-#include "core/grant/selector.hpp"
-#include "core/host/rocm_trees.hpp"
+#include "core/grant/settings.hpp"
 
+// What a container asks of rocport, by annotation or variable.
 namespace rocport {
 
-struct RocmRequest {
-  enum class Kind { automatic, none, required };
-
-  Kind kind = Kind::automatic;
-  // Empty for the host's default tree.
-  Version version;
-};
-
-// What a container that holds a GPU wants beside it.
+// What a container wants beside its GPUs: its own word, else the host's default.
 struct Wishes {
   RocmRequest rocm;
-  // A group of the image, a gid or "everyone"; empty for the default.
+  // A group of the image, a gid or "everyone"; empty for none.
   std::string group;
+  bool rocm_is_own = false;
+  bool group_is_own = false;
 };
 
 // The selector as written, or "" where there is none or it does not count: under Kubernetes only the kubelet grants.
 std::string_view selector_text(const Container& container, bool accept_variables);
 
-Wishes read_wishes(const Container& container, bool accept_variables);
+// Whether it asks for the host's ROCm by name, as one with no GPU must. A pod without a GPU gets none.
+bool asks_for_rocm(const Container& container, bool accept_variables);
+
+// Whether it has asked for GPUs or ROCm. Any other container must start, whatever goes wrong.
+bool makes_request(const Container& container, bool accept_variables);
+
+Wishes read_wishes(const Container& container, const Settings& settings);
+// The same with no ROCm, whatever is asked.
+Wishes read_group_wish(const Container& container, const Settings& settings);
+
+// A sentence for each thing that looks like a request and does not count. `has_gpus` says whether it holds any.
+std::vector<std::string> ignored_requests(const Container& container, bool accept_variables, bool has_gpus);
 
 }  // namespace rocport

@@ -5,6 +5,6 @@
 namespace rocport {
 
 // Appends to the --log file as runc would: that is where engines look for the message.
-void write_runtime_log(const RuntimeCall& call, std::string_view message);
+void write_runtime_log(const RuntimeCall& call, std::string_view level, std::string_view message);
 
 }  // namespace rocport

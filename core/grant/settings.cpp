@@ -92,6 +92,15 @@ bool is_runtime_name(std::string_view runtime) {
 
 }  // namespace
 
+std::optional<RocmRequest> parse_rocm_request(std::string_view text) {
+  const std::string word = lower_case(trim(text));
+  if (word == "auto") return RocmRequest();
+  if (word == "none") return RocmRequest{RocmRequest::Kind::none};
+  Version version = leading_version(word);
+  if (word != "host" && (version.empty() || version_text(version) != word)) return std::nullopt;
+  return RocmRequest{RocmRequest::Kind::required, std::move(version)};
+}
+
 Settings parse_settings(std::string_view text, std::string_view name) {
   const toml::table table = parse_toml(text, name);
   const Section section(table, name, {kSettingsKeys.begin(), kSettingsKeys.end()});
@@ -102,6 +111,15 @@ Settings parse_settings(std::string_view text, std::string_view name) {
   settings.accept_variables = section.flag("accept_variables", settings.accept_variables);
   settings.card_nodes = section.flag("card_nodes", settings.card_nodes);
   settings.allow_memory_policy = section.flag("allow_memory_policy", settings.allow_memory_policy);
+
+  const std::string a_rocm = fmt::format("{}, in quotes", kRocmChoices);
+  const auto rocm = parse_rocm_request(section.get<std::string>("rocm", a_rocm).value_or("auto"));
+  if (!rocm) section.refuse_value("rocm", a_rocm);
+  settings.rocm = *rocm;
+  constexpr std::string_view a_group = "a group's name, a gid or \"everyone\"";
+  const auto gid = table["group"].value_exact<std::int64_t>();
+  if (gid && (*gid < 0 || *gid >= UINT32_MAX)) section.refuse_value("group", a_group);
+  settings.group = gid ? std::to_string(*gid) : trim(section.get<std::string>("group", a_group).value_or(""));
 
   constexpr std::string_view prefixes = "a list of absolute paths";
   for (const toml::node& prefix : section.list("rocm_prefixes", toml::node_type::string, prefixes)) {

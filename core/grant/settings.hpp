@@ -7,12 +7,13 @@
 #include <vector>
 
 #include "core/grant/selector.hpp"
+#include "core/host/rocm_trees.hpp"
 
 namespace rocport {
 
 // Any other key is refused.
 constexpr auto kSettingsKeys = std::to_array<std::string_view>(
-    {"runtime", "accept_variables", "card_nodes", "allow_memory_policy", "rocm_prefixes", "pool"});
+    {"runtime", "accept_variables", "card_nodes", "allow_memory_policy", "rocm", "group", "rocm_prefixes", "pool"});
 constexpr auto kPoolKeys = std::to_array<std::string_view>({"gpus", "share", "exclusive", "reserve_gib"});
 
 // One [[pool]] table. A GPU that no pool names is whole and not exclusive.
@@ -26,6 +27,19 @@ struct Pool {
   std::optional<unsigned> reserve_gib;
 };
 
+struct RocmRequest {
+  enum class Kind { automatic, none, required };
+
+  Kind kind = Kind::automatic;
+  // Empty for the host's default tree.
+  Version version;
+};
+
+constexpr std::string_view kRocmChoices = "auto, none, host or a version such as 6.2";
+
+// Nothing for any other text.
+std::optional<RocmRequest> parse_rocm_request(std::string_view text);
+
 struct Settings {
   // The runtime that the shim calls: a name or an absolute path. Empty means runc, else crun.
   std::string runtime;
@@ -35,6 +49,9 @@ struct Settings {
   bool card_nodes = false;
   // Let the shim allow mbind, get_mempolicy and set_mempolicy in a GPU container's seccomp profile.
   bool allow_memory_policy = true;
+  // What rocport.rocm and rocport.group are for a container that does not say.
+  RocmRequest rocm;
+  std::string group;
   std::vector<std::string> rocm_prefixes;
   std::vector<Pool> pools;
 };

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 #include <set>
+#include <system_error>
+#include <thread>
 
 #include "core/host/gpu_details.hpp"
 #include "core/host/kfd_properties.hpp"
@@ -22,6 +24,10 @@ struct Topology {
   std::multimap<Location, Gpu> gpus;
   std::vector<unsigned> cpu_nodes;
   std::vector<Unoffered> hidden;
+  // A sign that the driver is at work on it.
+  std::string unsettled;
+  // The scan must not be used at all.
+  bool torn = false;
 };
 
 std::string address_of(Location location) {
@@ -35,6 +41,10 @@ void add_node(Topology& topology, unsigned node, const KfdProperties& properties
   if (simd_count.value_or(0) == 0) {
     if (!simd_count && value("drm_render_minor") != 0) fail("{}/{}/properties has no valid simd_count", folder, node);
     topology.cpu_nodes.push_back(node);
+    return;
+  }
+  if (value("domain") == 0 && value("location_id") == 0 && value("drm_render_minor") == 0) {
+    topology.unsettled = fmt::format("KFD node {} has no address yet", node);
     return;
   }
   Gpu gpu;
@@ -55,31 +65,59 @@ void add_node(Topology& topology, unsigned node, const KfdProperties& properties
 Topology read_nodes(const std::string& folder) {
   Topology topology;
   const Fd nodes = open_file(folder, O_PATH | O_DIRECTORY);
-  for (const unsigned node : numbered_entries(folder)) {
+  const std::vector<unsigned> numbers = numbered_entries(folder);
+  if (numbers.empty() || numbers.back() != numbers.size() - 1) topology.unsettled = "some of KFD's nodes are missing";
+  for (const unsigned node : numbers) {
     if (const auto properties = read_attribute(std::to_string(node) + "/properties", nodes.get())) {
       add_node(topology, node, KfdProperties(*properties), folder);
     } else if (errno == EPERM) {
       topology.hidden.push_back({.name = fmt::format("KFD node {}", node),
                                  .reason = "this process's device cgroup hides it; a service needs "
                                            "DeviceAllow=char-drm rw"});
-    } else if (const int code = errno; status_of(fmt::format("{}/{}", folder, node))) {
-      errno = code;
+    } else if (const int code = errno; code == ENOENT || code == ENODEV) {
+      topology.torn |= status_of(fmt::format("{}/{}", folder, node)).has_value();
+      topology.unsettled =
+          fmt::format("cannot read {}/{}/properties: {}", folder, node, std::generic_category().message(code));
+    } else {
       fail_errno("cannot read {}/{}/properties", folder, node);
     }
   }
   return topology;
 }
 
-// Nodes are renumbered when a GPU comes, goes or is split, so a scan counts only if the generation held still.
-Topology read_topology(const std::string& folder) {
-  std::optional<std::string> generation = read_attribute(folder + "/generation_id");
-  for (int attempt = 0; attempt < 20; ++attempt) {
+// When a GPU comes, goes or is split, the driver deletes every node and makes them again under new numbers. It moves
+// the generation only afterwards, and fills in a new node's address later still, so each of these is a sign to wait.
+Topology read_topology(const std::string& folder, std::chrono::milliseconds patience) {
+  using namespace std::chrono_literals;
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  for (auto pause = 1ms;; pause = std::min(2 * pause, 50ms)) {
+    const std::optional<std::string> generation = read_attribute(folder + "/generation_id");
     Topology topology = read_nodes(folder + "/nodes");
-    std::optional<std::string> after = read_attribute(folder + "/generation_id");
-    if (after == generation) return topology;
-    generation = std::move(after);
+    if (read_attribute(folder + "/generation_id") != generation) {
+      topology.torn = true;
+      topology.unsettled = folder + " keeps changing";
+    }
+    if (topology.unsettled.empty()) return topology;
+    // However slow one scan was, it gets a few more tries.
+    if (pause >= 8ms && std::chrono::steady_clock::now() > deadline) {
+      if (topology.torn) fail("{}; try again when the driver has settled", topology.unsettled);
+      return topology;
+    }
+    std::this_thread::sleep_for(pause);
   }
-  fail("{} keeps changing; try again when the driver has settled", folder);
+}
+
+// Whole GPUs can be checked against the PCI bus. Partitions cannot.
+bool is_every_gpu_present(const std::vector<Gpu>& gpus, const HostPaths& paths) {
+  const auto is_missing = [&](const PciDevice& card) {
+    return card.driver == "amdgpu" && std::ranges::count(gpus, card.address, &Gpu::pci_address) == 0;
+  };
+  const auto may_be_split = [&](const Gpu& gpu) {
+    const std::string file = paths.pci_device(gpu.pci_address) + "/current_compute_partition";
+    return gpu.partition || read_attribute(file).value_or("SPX") != "SPX";
+  };
+  return !gpus.empty() && std::ranges::none_of(gpus, may_be_split) &&
+         std::ranges::none_of(read_pci_gpus(paths), is_missing);
 }
 
 // KFD puts a partition's number into the function bits of its GPU's address. Virtual functions and GPUs passed into
@@ -134,14 +172,17 @@ void withdraw_gpus_without_nodes(Inventory& inventory, const HostPaths& paths) {
 
 }  // namespace
 
-Inventory read_inventory(const HostPaths& paths, Detail detail) {
+Inventory read_inventory(const HostPaths& paths, Detail detail, std::chrono::milliseconds patience) {
   Inventory inventory;
   const std::string folder = paths.kfd() + "/topology";
   inventory.has_driver = status_of(folder + "/nodes").has_value();
   if (!inventory.has_driver && errno != ENOENT) fail_errno("cannot read {}/nodes", folder);
-  Topology topology = inventory.has_driver ? read_topology(folder) : Topology();
+  Topology topology = inventory.has_driver ? read_topology(folder, patience) : Topology();
   inventory.gpus = name_gpus(std::move(topology.gpus), paths);
   inventory.unoffered = std::move(topology.hidden);
+  if (!topology.unsettled.empty() && !is_every_gpu_present(inventory.gpus, paths)) {
+    inventory.unsettled = std::move(topology.unsettled);
+  }
   if (detail != Detail::render_nodes) add_drm_names(inventory.gpus, paths);
   if (detail == Detail::full) add_memory_and_placement(inventory, topology.cpu_nodes, paths);
   if (detail == Detail::full || inventory.gpus.empty()) add_absent_gpus(inventory, paths);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -69,6 +70,8 @@ struct Inventory {
   std::vector<Unoffered> unoffered;
   // Whether KFD's topology exists at all.
   bool has_driver = false;
+  // Why a GPU may be missing, and so the indices wrong, because the driver was at work. Empty if there is no doubt.
+  std::string unsettled;
   // With Detail::full: the RAM that KFD's CPU nodes report, 0 if they do not.
   std::uint64_t system_memory_bytes = 0;
 };
@@ -77,8 +80,10 @@ struct Inventory {
 enum class Detail { render_nodes, cards, full };
 
 // Reads sysfs and lists /dev/dri; opens no device and wakes no GPU. No driver gives an empty inventory;
-// a topology that exists and cannot be read is an error that names the file.
-Inventory read_inventory(const HostPaths& paths, Detail detail = Detail::full);
+// a topology that exists and cannot be read is an error that names the file. One that the driver is rebuilding is
+// read again for as long as `patience`.
+Inventory read_inventory(const HostPaths& paths, Detail detail = Detail::full,
+                         std::chrono::milliseconds patience = std::chrono::milliseconds(100));
 
 // Fails if a device cgroup hides a KFD node from us. It has no address, so the indices of the others would be wrong.
 void require_none_hidden(const Inventory& inventory);

@@ -56,26 +56,31 @@ std::string version_text(const Version& version) {
   return text;
 }
 
-std::vector<RocmTree> find_rocm_trees(const HostPaths& paths, const std::vector<std::string>& extra_prefixes) {
-  std::vector<RocmTree> trees;
-  std::string preferred;
+std::vector<std::string> rocm_places(const HostPaths& paths, const std::vector<std::string>& extra_prefixes) {
+  std::vector<std::string> places;
   for (const std::string& name : list_directory(paths.opt)) {
-    if (name == "rocm") preferred = add_prefix(trees, paths.opt + "/rocm");
-    if (name.starts_with("rocm-")) add_prefix(trees, paths.opt + "/" + name);
+    if (name == "rocm" || name.starts_with("rocm-")) places.push_back(paths.opt + "/" + name);
   }
-  for (const std::string& prefix : extra_prefixes) add_prefix(trees, prefix);
-  if (trees.empty()) return trees;
-  std::ranges::stable_sort(trees, std::greater(), &RocmTree::version);
-  const auto chosen = std::ranges::find(trees, preferred, &RocmTree::path);
-  (chosen == trees.end() ? trees.front() : *chosen).is_default = true;
-  return trees;
+  places.insert(places.end(), extra_prefixes.begin(), extra_prefixes.end());
+  return places;
 }
 
-const RocmTree* pick_rocm_tree(const std::vector<RocmTree>& trees, const Version& wanted) {
-  const auto found = std::ranges::find_if(trees, [&](const RocmTree& tree) {
-    return wanted.empty() ? tree.is_default : std::ranges::mismatch(wanted, tree.version).in1 == wanted.end();
-  });
-  return found == trees.end() ? nullptr : &*found;
+void add_rocm_trees(std::vector<RocmTree>& trees, const std::string& place, const HostPaths& paths) {
+  const std::string leads_to = add_prefix(trees, place);
+  const auto tree = std::ranges::find(trees, leads_to, &RocmTree::path);
+  if (tree != trees.end() && place == paths.opt + "/rocm") tree->is_default = true;
+}
+
+void rank_rocm_trees(std::vector<RocmTree>& trees) {
+  std::ranges::stable_sort(trees, std::greater(), &RocmTree::version);
+  if (!trees.empty() && std::ranges::none_of(trees, &RocmTree::is_default)) trees.front().is_default = true;
+}
+
+std::vector<RocmTree> find_rocm_trees(const HostPaths& paths, const std::vector<std::string>& extra_prefixes) {
+  std::vector<RocmTree> trees;
+  for (const std::string& place : rocm_places(paths, extra_prefixes)) add_rocm_trees(trees, place, paths);
+  rank_rocm_trees(trees);
+  return trees;
 }
 
 std::string why_no_rocm_tree(const HostPaths& paths, const std::string& usr) {

@@ -22,11 +22,18 @@ struct RocmTree {
   bool is_default = false;
 };
 
-// /opt/rocm, /opt/rocm-X.Y.Z, TheRock's /opt/rocm/core-X.Y and the extra prefixes of the settings; newest first.
-std::vector<RocmTree> find_rocm_trees(const HostPaths& paths, const std::vector<std::string>& extra_prefixes);
+// Where trees may be: /opt/rocm first, then /opt/rocm-* and the extra prefixes of the settings. It touches none of
+// them.
+std::vector<std::string> rocm_places(const HostPaths& paths, const std::vector<std::string>& extra_prefixes);
 
-// The newest tree whose version starts with `wanted`, or the default tree if that is empty. Null for none.
-const RocmTree* pick_rocm_tree(const std::vector<RocmTree>& trees, const Version& wanted);
+// Adds the tree that `place` is, or TheRock's core-X.Y trees in it. The one that /opt/rocm leads to is marked.
+void add_rocm_trees(std::vector<RocmTree>& trees, const std::string& place, const HostPaths& paths);
+
+// Newest first. If none is marked as the default, the newest is.
+void rank_rocm_trees(std::vector<RocmTree>& trees);
+
+// Those of every place, ranked.
+std::vector<RocmTree> find_rocm_trees(const HostPaths& paths, const std::vector<std::string>& extra_prefixes);
 
 // Why there is no tree, with the remedy. `usr` is searched for a distribution's own ROCm packages.
 std::string why_no_rocm_tree(const HostPaths& paths, const std::string& usr = "/usr");

@@ -46,7 +46,12 @@ void replace(const Fd& folder, const std::string& name, std::string_view bytes, 
       if (!named) fail_errno("cannot write {}", printable(shown));
       fill(named, folder, name, bytes, options, shown);
     }
-    if (renameat(folder.get(), temporary.c_str(), folder.get(), name.c_str()) != 0) {
+    if (!options.replace) {
+      if (linkat(folder.get(), temporary.c_str(), folder.get(), name.c_str(), 0) != 0 && errno != EEXIST) {
+        fail_errno("cannot write {}", printable(shown));
+      }
+      unlinkat(folder.get(), temporary.c_str(), 0);
+    } else if (renameat(folder.get(), temporary.c_str(), folder.get(), name.c_str()) != 0) {
       fail_errno("cannot replace {}", printable(shown));
     }
   } catch (const Error&) {
@@ -75,6 +80,17 @@ void write_atomically(const std::string& path, std::string_view bytes, const Wri
 
 void write_atomically(const Fd& folder, const std::string& name, std::string_view bytes, const WriteOptions& options) {
   replace(folder, name, bytes, options, name);
+}
+
+void link_atomically(const Fd& folder, const std::string& name, const std::string& target) {
+  const std::string temporary = temporary_name();
+  if (symlinkat(target.c_str(), folder.get(), temporary.c_str()) != 0 ||
+      renameat(folder.get(), temporary.c_str(), folder.get(), name.c_str()) != 0) {
+    const int code = errno;
+    unlinkat(folder.get(), temporary.c_str(), 0);
+    errno = code;
+    fail_errno("cannot make {} a link", printable(name));
+  }
 }
 
 }  // namespace rocport

@@ -13,6 +13,8 @@ struct WriteOptions {
   bool keep_attributes = true;
   // Flush to the disk. Needless for files that a reboot discards anyway.
   bool durable = true;
+  // If false, a file that someone else has put there meanwhile stays.
+  bool replace = true;
 };
 
 // Readers see the old bytes or the new ones, never a part, even if we are killed or the disk is full.
@@ -21,5 +23,8 @@ void write_atomically(const std::string& path, std::string_view bytes, const Wri
 
 // The same for one name in an open folder. This one replaces a link rather than follow it.
 void write_atomically(const Fd& folder, const std::string& name, std::string_view bytes, const WriteOptions& options);
+
+// Puts a symbolic link in the place of `name`, in one step.
+void link_atomically(const Fd& folder, const std::string& name, const std::string& target);
 
 }  // namespace rocport

@@ -38,9 +38,10 @@ std::optional<std::string> read_attribute(const std::string& path, int directory
   return std::string(trim({buffer.data(), static_cast<std::size_t>(count)}));
 }
 
-void visit_directory(const std::string& path, int directory, const std::function<void(std::string_view)>& visit) {
+bool visit_directory(const std::string& path, int directory, const std::function<void(std::string_view)>& visit,
+                     std::size_t most) {
   const Fd folder = try_open(path, O_RDONLY | O_DIRECTORY, directory);
-  if (!folder && (errno == ENOENT || errno == ENOTDIR)) return;
+  if (!folder && (errno == ENOENT || errno == ENOTDIR)) return true;
   if (!folder) fail_errno("cannot list {}", printable(path));
   alignas(dirent64) std::array<char, 8192> buffer;
   while (const ssize_t count = getdents64(folder.get(), buffer.data(), buffer.size())) {
@@ -49,10 +50,13 @@ void visit_directory(const std::string& path, int directory, const std::function
     for (ssize_t at = 0; at < count;) {
       const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + at);
       const std::string_view name = entry->d_name;
-      if (name != "." && name != "..") visit(name);
       at += entry->d_reclen;
+      if (name == "." || name == "..") continue;
+      if (most-- == 0) return false;
+      visit(name);
     }
   }
+  return true;
 }
 
 std::vector<std::string> list_directory(const std::string& path, int directory) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstdint>
 #include <functional>
 #include <optional>
 #include <string>
@@ -20,8 +21,9 @@ std::optional<std::string> read_attribute(const std::string& path, int directory
 
 // Sorted names, without "." and "..". Empty if the folder does not exist.
 std::vector<std::string> list_directory(const std::string& path, int directory = AT_FDCWD);
-// The same names, in no order.
-void visit_directory(const std::string& path, int directory, const std::function<void(std::string_view)>& visit);
+// The same names, in no order. Returns false if it stopped after `most`.
+bool visit_directory(const std::string& path, int directory, const std::function<void(std::string_view)>& visit,
+                     std::size_t most = SIZE_MAX);
 
 std::optional<struct stat> status_of(const std::string& path);
 std::optional<std::string> read_link(const std::string& path, int directory = AT_FDCWD);

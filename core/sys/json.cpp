@@ -13,7 +13,7 @@ namespace {
 // silence, and nests without bound.
 class TreeBuilder {
  public:
-  explicit TreeBuilder(std::string_view name) : name_(name) {}
+  TreeBuilder(std::string_view name, bool strict) : name_(name), strict_(strict) {}
 
   bool null() { return add(nullptr); }
   bool boolean(bool value) { return add(value); }
@@ -26,23 +26,21 @@ class TreeBuilder {
   bool start_array(std::size_t /*size*/) { return open(); }
 
   bool key(std::string& name) {
-    keys_.push_back(name);
+    if (skipped_ == 0) keys_.push_back(name);
     return true;
   }
 
   bool end_array() {
+    if (skipped_ > 0) return end_skipped();
     const auto first = values_.begin() + starts_.back();
     Json array = Json::array_t(std::make_move_iterator(first), std::make_move_iterator(values_.end()));
     return close(std::move(array));
   }
 
   bool end_object() {
+    if (skipped_ > 0) return end_skipped();
     const std::ptrdiff_t count = std::ssize(values_) - starts_.back();
-    sorted_.assign(keys_.end() - count, keys_.end());
-    std::ranges::sort(sorted_);
-    if (const auto twice = std::ranges::adjacent_find(sorted_); twice != sorted_.end()) {
-      fail("{} has the key {} twice in one object", printable(name_), quote(*twice));
-    }
+    if (strict_) refuse_equal_keys(count);
     Json object = Json::object();
     auto& members = object.get_ref<Json::object_t&>();
     // With room for what the shim adds: to grow, an ordered object copies every member and all below it.
@@ -55,6 +53,7 @@ class TreeBuilder {
   }
 
   bool parse_error(std::size_t /*position*/, const std::string& /*token*/, const Json::exception& error) {
+    if (!strict_) return false;
     std::string_view reason = error.what();
     take_field(reason, ' ');  // the library's error number
     fail("{} is not valid JSON: {}", printable(name_), printable(reason.substr(0, 200)));
@@ -63,13 +62,31 @@ class TreeBuilder {
   Json take() { return std::move(values_.front()); }
 
  private:
+  // An engine turns each byte that is not UTF-8 into U+FFFD, which can make two of a user's keys equal. Both are kept.
+  void refuse_equal_keys(std::ptrdiff_t count) {
+    sorted_.assign(keys_.end() - count, keys_.end());
+    std::ranges::sort(sorted_);
+    const auto twice = std::ranges::adjacent_find(
+        sorted_, [](std::string_view one, std::string_view other) { return one == other && !contains(one, "\uFFFD"); });
+    if (twice != sorted_.end()) fail("{} has the key {} twice in one object", printable(name_), quote(*twice));
+  }
+
   bool add(Json value) {
-    values_.push_back(std::move(value));
+    if (skipped_ == 0) values_.push_back(std::move(value));
     return true;
   }
 
+  bool end_skipped() {
+    --skipped_;
+    return add(nullptr);
+  }
+
   bool open() {
-    if (starts_.size() == kDeepestNesting) fail("{} nests deeper than {} levels", printable(name_), kDeepestNesting);
+    if (starts_.size() == kDeepestNesting) {
+      if (strict_) fail("{} nests deeper than {} levels", printable(name_), kDeepestNesting);
+      ++skipped_;
+      return true;
+    }
     starts_.push_back(std::ssize(values_));
     return true;
   }
@@ -81,6 +98,9 @@ class TreeBuilder {
   }
 
   std::string_view name_;
+  bool strict_;
+  // How many levels below the deepest that is kept.
+  std::size_t skipped_ = 0;
   std::vector<Json> values_;
   std::vector<std::string> keys_;
   std::vector<std::ptrdiff_t> starts_;
@@ -96,8 +116,24 @@ Json parse_json(std::string_view text, std::string_view name) {
     fail("{} is not valid JSON: a NUL byte at line {}, column {}; save it as UTF-8", printable(name),
          std::ranges::count(before, '\n') + 1, nul - before.rfind('\n'));
   }
-  TreeBuilder builder(name);
+  TreeBuilder builder(name, true);
   Json::sax_parse(text.data(), text.data() + text.size(), &builder);
+  return builder.take();
+}
+
+std::optional<Json> parse_json_loosely(std::string_view text) {
+  std::string clean = parse_json(dump_json(text), "").get<std::string>();
+  // Half of a surrogate pair becomes some other character.
+  for (std::size_t at = 0; (at = clean.find('\\', at)) != std::string::npos; at += 2) {
+    if (lower_case(std::string_view(clean).substr(at, 3)) == "\\ud") clean[at + 2] = 'e';
+  }
+  TreeBuilder builder("", false);
+  constexpr bool to_the_end = false;
+  constexpr bool with_comments = true;
+  if (!Json::sax_parse(clean.c_str(), clean.c_str() + clean.size(), &builder, Json::input_format_t::json, to_the_end,
+                       with_comments)) {
+    return std::nullopt;
+  }
   return builder.take();
 }
 

@@ -2,6 +2,7 @@
 
 #include <linux/openat2.h>
 #include <sys/statfs.h>
+#include <sys/statvfs.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -51,6 +52,11 @@ std::uint64_t mount_id_of(const Fd& file) {
 
 bool is_mount_root(const Fd& file) {
   return (mount_status(file).stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+}
+
+bool is_on_read_only_mount(const Fd& file) {
+  struct statfs status {};
+  return fstatfs(file.get(), &status) == 0 && (status.f_flags & ST_RDONLY) != 0;
 }
 
 bool is_on_file_system(const Fd& file, long magic) {

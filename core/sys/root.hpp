@@ -20,6 +20,7 @@ Fd reopen_for_reading(const Fd& found, std::string_view name);
 
 std::uint64_t mount_id_of(const Fd& file);
 bool is_mount_root(const Fd& file);
+bool is_on_read_only_mount(const Fd& file);
 bool is_on_file_system(const Fd& file, long magic);
 
 }  // namespace rocport

@@ -12,6 +12,7 @@ namespace rocport {
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
 bool contains(std::string_view text, std::string_view part);
+bool starts_with_any(std::string_view text, std::initializer_list<std::string_view> prefixes);
 
 // Keeps empty fields. The views point into `text`.
 std::vector<std::string_view> split(std::string_view text, char separator);
@@ -41,6 +42,9 @@ std::string printable(std::string_view text);
 
 // Someone else's text, fit for a message: printable, in quotes and cut to a readable length.
 std::string quote(std::string_view text);
+
+// How many characters must be added, dropped or changed to turn one into the other.
+std::size_t edit_distance(std::string_view from, std::string_view to);
 
 // The candidate that the fewest edits turn `word` into. `candidates` must not be empty.
 std::string_view nearest_word(std::string_view word, const std::vector<std::string_view>& candidates);

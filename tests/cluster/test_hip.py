@@ -5,25 +5,37 @@ The stand-in answers for the driver, so no kernel is launched.
 
 import base64
 import json
+import os
 import struct
 
 import pytest
 
 from lab import hip
 from lab.control_plane import ControlPlane, kubernetes_host
-from lab.engines import Docker
+from lab.engines import Docker, Podman
 from lab.gpu_node import GPU, four_gpus, kubelet_request, serve_gpus
 from lab.host import LIBRARIES, Host
 from lab.native_node import NativeNode
 from lab.pods import NOBODY, Pod, container, delete_all
 
 ADDRESSES = {f"pci-0000-{bus}-00.0": f"0000:{bus}:00.0" for bus in ("3d", "da", "db", "dc")}
-LIST = ("env", "LD_PRELOAD=/stand-in.so", "hip-program", "list")
+WITH_DRIVER = ("env", "LD_PRELOAD=/stand-in.so")
+LIST = (*WITH_DRIVER, "hip-program", "list")
 # What it takes to load the tree with no rocport: volumes, as {in the container: on the host}, and a search path.
 BY_HAND = {"/rocm": hip.ROCM, "/host": LIBRARIES}
 LIST_BY_HAND = ("env", "LD_LIBRARY_PATH=/rocm/lib:/host", *LIST)
 # A container's own /sys would not show the simulated GPUs.
 SYS = {"/sys": "/sys"}
+# HIP by its path, as torch loads it; then the bare names that RCCL, hipRTC and torch's SMI hook try.
+LOAD_AS_TORCH = f"""
+import contextlib, ctypes, re
+count = ctypes.c_int()
+ctypes.CDLL("{hip.TORCH_LIBRARIES}/libamdhip64.so.6").hipGetDeviceCount(ctypes.byref(count))
+for name in "libhsa-runtime64.so", "libamdhip64.so", "libamd_comgr.so", "librocm_smi64.so":
+    with contextlib.suppress(OSError):
+        ctypes.CDLL(name)
+print(count.value, *set(re.findall(r"/\\S*/lib(?:hsa|amd|hip|roc)\\S*", open("/proc/self/maps").read())))
+"""
 
 
 def listed(output):
@@ -42,9 +54,32 @@ def assert_compiles_for_gfx90a(run):
 
 def assert_rocm_smi_runs(run):
     """It reads sysfs, and so shows every GPU of the host."""
-    cards = json.loads(run(f"{hip.ROCM}/bin/rocm-smi", "--showbus", "--showmeminfo", "vram", "--json")).values()
+    cards = json.loads(run("rocm-smi", "--showbus", "--showmeminfo", "vram", "--json")).values()
     assert {card["PCI Bus"].lower(): int(card["VRAM Total Memory (B)"]) for card in cards} == dict.fromkeys(
         ADDRESSES.values(), 16 << 30)
+
+
+def assert_a_stranger_can_use_the_whole_tree(run):
+    """`run` starts as root. The entrypoint becomes a user that the image does not know, in no group."""
+    def as_stranger(*command):
+        return run("setpriv", "--reuid=4242", "--regid=4242", "--clear-groups", "--reset-env", *command)
+
+    assert as_stranger("id", "--groups") == "4242\n"
+    assert as_stranger(*WITH_DRIVER, "rocminfo").count("Name:                    gfx90a") == 1
+    platforms = as_stranger(*WITH_DRIVER, "clinfo", "--list")
+    assert "AMD Accelerated Parallel Processing" in platforms and platforms.count("gfx90a") == 1
+    # It opens libdrm by its bare name. The calls then fail, since no driver answers them.
+    assert "Fail to open" not in as_stranger("sh", "-c", "rocm-smi --showproductname 2>&1")
+    assert_rocm_smi_runs(as_stranger)
+    assert_compiles_for_gfx90a(as_stranger)
+
+
+def assert_torch_maps_only_its_own_rocm(run):
+    # The loader of Debian 13 wants leave to give comgr 6.0 the stack that it asks for.
+    gpus, *paths = run(*WITH_DRIVER, "GLIBC_TUNABLES=glibc.rtld.execstack=2", "python3", "-c", LOAD_AS_TORCH).split()
+    assert gpus == "1" and f"{hip.TORCH_LIBRARIES}/libhsa-runtime64.so.1" in paths
+    assert {os.path.dirname(path) for path in paths} == {hip.TORCH_LIBRARIES}
+    assert "ROCm: the image's own" in run("cat", "/dev/rocport/report")
 
 
 @pytest.fixture(scope="module")
@@ -53,17 +88,33 @@ def rocm(rocm_name):
 
 
 @pytest.fixture(scope="module")
-def in_docker(rocm):
-    """Makes a function that runs a command with these options, and returns its output."""
+def gpu_host(rocm):
     with Host(machine=four_gpus(), binds={hip.ROCM: rocm}) as host:
-        host.sh("rocport configure docker; rocport cdi generate")
-        docker, image = Docker(host, None), hip.hip_image(host, rocm)
+        hip.hip_image(host, rocm)
+        hip.torch_image(host)
+        yield host
 
-        def runner(*options, volumes=SYS, user="nobody"):
-            mounts = [f"--volume={source}:{target}:ro" for target, source in volumes.items()]
-            return lambda *command: docker.run([f"--user={user}", *mounts, *options], image, *command).stdout
 
-        yield runner
+def runner_for(engine):
+    """Makes a function that runs a command with these options, and returns its output."""
+    def runner(*options, volumes=SYS, user="nobody", image="debian"):
+        mounts = [f"--volume={source}:{target}:ro" for target, source in volumes.items()]
+        return lambda *command: engine.run([f"--user={user}", *mounts, *options], f"/lab/images/{image}", *command).stdout
+
+    return runner
+
+
+@pytest.fixture(scope="module")
+def in_docker(gpu_host):
+    gpu_host.sh("rocport configure docker; rocport cdi generate")
+    return runner_for(Docker(gpu_host, None))
+
+
+@pytest.fixture(scope="module")
+def in_podman(gpu_host):
+    podman = Podman(gpu_host, "crun")
+    gpu_host.sh("rocport configure podman")
+    return runner_for(podman)
 
 
 @pytest.mark.parametrize("options, addresses", [
@@ -78,6 +129,18 @@ def test_in_docker_hip_lists_exactly_the_granted_gpus(in_docker, options, addres
 @pytest.mark.parametrize("check", [assert_compiles_for_gfx90a, assert_rocm_smi_runs])
 def test_in_docker_the_trees_tools_work(in_docker, check):
     check(in_docker("--runtime=rocport", "--env=AMD_VISIBLE_DEVICES=1"))
+
+
+@pytest.mark.parametrize("engine, options", [("in_docker", ["--runtime=rocport", "--env=AMD_VISIBLE_DEVICES=1"]),
+                                             ("in_podman", ["--annotation=rocport.gpus=1"])], ids=["docker", "podman"])
+def test_a_slim_image_gets_the_whole_tree_and_one_with_its_own_gets_none(request, rocm, engine, options):
+    runner = request.getfixturevalue(engine)
+    assert_a_stranger_can_use_the_whole_tree(runner(*options, user="root"))
+    assert_torch_maps_only_its_own_rocm(runner(*options, image="torch"))
+
+
+def test_in_docker_a_container_with_no_gpu_can_compile(in_docker):
+    assert_compiles_for_gfx90a(in_docker("--runtime=rocport", "--env=ROCPORT_ROCM=host"))
 
 
 def test_in_docker_without_rocport_hip_finds_no_gpu(in_docker):
@@ -96,16 +159,17 @@ def node(rocm):
         with NativeNode(plane, machine=four_gpus(), binds={hip.ROCM: rocm}) as node:
             serve_gpus(node, settings="")
             node.import_image(hip.hip_image(node.host, rocm))
+            node.import_image(hip.torch_image(node.host))
             yield node
 
 
 @pytest.fixture
 def new_pod(node):
-    def make(name, gpus, volumes=SYS):
+    def make(name, gpus, volumes=SYS, image="debian", **fields):
         mounts = [{"name": f"v{n}", "mountPath": path, "readOnly": True} for n, path in enumerate(volumes)]
         sources = [{"name": f"v{n}", "hostPath": {"path": path}} for n, path in enumerate(volumes.values())]
-        return Pod(node.plane, name, container({GPU: gpus}, image="localhost/debian:latest", volumeMounts=mounts),
-                   volumes=sources)
+        main = container({GPU: gpus}, image=f"localhost/{image}:latest", volumeMounts=mounts, **fields)
+        return Pod(node.plane, name, main, volumes=sources)
 
     node.wait_for_allocatable(GPU, len(ADDRESSES))
     yield make
@@ -120,6 +184,12 @@ def test_in_pods_hip_lists_exactly_the_granted_gpus_and_the_trees_tools_work(nod
         assert listed(pod.run(*LIST)) == sorted(granted) and len(granted) == count
     assert_compiles_for_gfx90a(pods[1].run)
     assert_rocm_smi_runs(pods[1].run)
+
+
+def test_in_pods_a_slim_image_gets_the_whole_tree_and_one_with_its_own_gets_none(new_pod):
+    slim, torch = new_pod("slim", 1, securityContext={"runAsUser": 0}), new_pod("torch", 1, image="torch")
+    assert_a_stranger_can_use_the_whole_tree(slim.running().run)
+    assert_torch_maps_only_its_own_rocm(torch.running().run)
 
 
 def test_in_a_pod_without_rocport_hip_finds_no_gpu(new_pod):

@@ -9,16 +9,18 @@
 #include "core/grant/holding_file.hpp"
 #include "core/grant/request.hpp"
 #include "core/grant/runtime_call.hpp"
+#include "core/grant/pod.hpp"
 #include "core/grant/settings.hpp"
+#include "core/grant/spec.hpp"
 #include "core/grant/shares.hpp"
 #include "core/host/kfd_properties.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
-#include "hook/elf.hpp"
-#include "hook/loader_cache.hpp"
-#include "hook/owner.hpp"
-#include "hook/scan_store.hpp"
+#include "hook/node_plan.hpp"
+#include "hook/rocm/elf.hpp"
+#include "hook/rocm/loader_cache.hpp"
+#include "hook/rocm/scan_store.hpp"
 #include "hook/state.hpp"
 #include "kube/api_access.hpp"
 #include "kube/node_report.hpp"
@@ -115,15 +117,18 @@ void fuzz_settings(std::string_view text) {
 }
 
 void fuzz_spec(std::string_view text) {
-  const Json spec = parse_json(text, "spec");
+  Json spec;
+  const std::optional<Container> container = parse_spec(text, "spec", spec);
+  if (!container) return;
   std::string written;
   append_json(written, spec);
-  without_refusal([&] { promise(written == dump_json(spec) && parse_json(written, "spec") == spec); });
-  const Container container = read_container(spec, "spec");
-  may_want_gpus(container);
-  pod_uid_of(container);
-  is_host_mounted(container, kKfdPath);
-  read_wishes(container, true);
+  // Compared as text: equal keys that hold U+FFFD are kept.
+  without_refusal([&] { promise(written == dump_json(spec) && dump_json(parse_json(written, "spec")) == written); });
+  concerns_us(*container);
+  pod_uid_of(*container);
+  is_build_step(*container);
+  mount_over(*container, kKfdPath);
+  read_wishes(*container, {});
 }
 
 void fuzz_state(std::string_view text) {
@@ -139,9 +144,7 @@ void check_round_trip(std::string_view text, const Read& read, const Write& writ
 }
 
 void fuzz_scan(std::string_view bytes) {
-  check_round_trip(
-      bytes, [](std::string_view stored) { return decode_scan(stored, "heading"); },
-      [](const TreeScan& scan) { return encode_scan(scan, "heading"); });
+  check_round_trip(bytes, decode_scan, encode_scan);
 }
 
 // A file's name, a line end, and its text.

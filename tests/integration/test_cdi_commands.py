@@ -48,7 +48,7 @@ def test_the_spec_uses_only_the_fields_of_version_0_5_0(host):
         "cdiVersion": "0.5.0", "kind": "amd.com/gpu",
         "containerEdits": {"deviceNodes": [node("/dev/kfd")], "hooks": [
             {"hookName": "createRuntime", "path": HOOK, "args": ["rocport-hook", "prestart"],
-             "env": ["ROCPORT_DOOR=cdi"]}]},
+             "env": ["ROCPORT_DOOR=cdi"], "timeout": 60}]},
         "devices": [{"name": name, "containerEdits": {"deviceNodes": each}} for name, each in zip(NAMES, nodes)]}
     assert cdi(host, "generate", "--output", "-").stdout == host.path(SPEC).read_text()
 
@@ -165,7 +165,7 @@ def test_a_rival_file_is_found_and_has_the_effect_that_is_said(host, path, write
     assert f"{path} also claims 0;" in text and said in text
     assert source in listed(host)["0"] and path in listed(host)["7"]
     result = Podman(host).run(["--device=amd.com/gpu=0"], images.busybox(host), "ls", "/dev/dri", check=False)
-    assert "unresolvable" in result.stderr if source == "several" else result.stdout == "renderD128\n"
+    assert "unresolvable" in result.stderr if source == "several" else result.stdout == "by-path\nrenderD128\n"
 
 
 def test_files_that_claim_nothing_are_ignored(host):

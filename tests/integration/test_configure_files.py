@@ -410,7 +410,7 @@ def test_podman_and_crio_share_the_hook_file_until_both_are_removed(host):
     configure(host, "crio")
     assert read(host, HOOK_FILE) == {
         "version": "1.0.0", "when": {"always": True}, "stages": ["prestart"],
-        "hook": {"path": HOOK, "args": ["rocport-hook", "prestart"], "env": ["ROCPORT_DOOR=hook"]}}
+        "hook": {"path": HOOK, "args": ["rocport-hook", "prestart"], "env": ["ROCPORT_DOOR=hook"], "timeout": 60}}
     configure(host, "podman", "--remove")
     assert host.path(HOOK_FILE).exists()
     configure(host, "crio", "--remove")

@@ -285,3 +285,27 @@ def test_run_says_whether_the_hosts_rocm_arrives(host):
     del spec["containerEdits"]["hooks"]
     host.write("/run/cdi/rocport.json", json.dumps(spec))
     assert "through CDI: did not get the host's ROCm" in host.run("rocport", "doctor", "--run", check=False).stdout
+
+
+def test_run_tries_the_users_image_and_prints_its_report(host):
+    rocm.install(host)
+    podman = Podman(host)
+    set_up(host)
+    docker = Docker(host, settings=None)
+    own = rocm.slim_image(host, "own")
+    for file in "bin/serve", "lib/libamdhip64.so.6":
+        host.write(f"{own}/a/b/{file}", "")
+    host.sh(f"tar -C {own} -c . | docker import --change 'CMD [\"/a/b/bin/serve\"]' --change 'USER 1234' - own")
+
+    def said(image):
+        done = host.run("rocport", "doctor", "--run", "--image", image, "--json", check=False)
+        return "\n".join(each["message"] for each in json.loads(done.stdout)["findings"] if each["check"] == "run")
+
+    report = said("own")
+    assert "through the shim: ROCm: the image's own (/a/b/lib/libamdhip64.so.6)" in report
+    assert "through CDI: Nodes: owner 1234" in report and f"as the image's user gave {NO_DRIVER}" in report
+    assert "through the hook: ROCm: none: the host's ROCm 6.1.2" in said(podman.image(images.busybox(host)))
+    assert "no engine could try the image '--absent'" in host.run("rocport", "doctor", "--run", "--image=--absent",
+                                                                   check=False).stdout
+    assert host.run("rocport", "doctor", "--image", "own", check=False).returncode == 2
+    assert docker("ps", "--all", "--quiet").stdout == podman("ps", "--all", "--quiet").stdout == ""

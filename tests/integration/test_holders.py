@@ -50,7 +50,7 @@ def test_racing_containers_get_separate_well_connected_gpus(new_host, runtime, p
     assert sorted(held[index] for index in range(4)) == [[name] for name in winners]
     for index in range(4):
         assert held[index] == held[index + 4]
-        nodes = host.path(f"/proc/{containers.pid(held[index][0])}/root/dev/dri").iterdir()
+        nodes = host.path(f"/proc/{containers.pid(held[index][0])}/root/dev/dri").glob("render*")
         assert sorted(node.name for node in nodes) == [f"renderD{128 + index}", f"renderD{132 + index}"]
 
 

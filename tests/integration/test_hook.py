@@ -64,15 +64,15 @@ def test_a_privileged_container_is_edited_only_on_request(host, door):
 
 @DOORS
 @pytest.mark.parametrize("mounted", ["/dev/dri", "/dev/kfd", "/dev"])
-def test_what_the_spec_mounts_from_the_host_is_left_alone(host, door, mounted):
-    config = asking(images.busybox(host), "probe", *opens(128, 129), uid=1000, gid=RENDER_GID)
+def test_what_the_spec_mounts_from_the_host_is_covered_and_never_changed(host, door, mounted):
+    config = asking(images.busybox(host), "probe", *opens(128, 129), uid=1000, gid=1000)
     config["mounts"][1 + (mounted != "/dev"):] = [bundles.bind(mounted, mounted)]
     before = host_nodes(host)
     seen = parse_probe(bundles.run(host, config, door).stdout)
     assert host_nodes(host) == before
     assert [seen[path].result for path in opens(128, 129)] == [OPENS, OPENS,
                                                                "ENOENT" if mounted == "/dev/kfd" else "EPERM"]
-    assert all((seen[path].uid == 0) == path.startswith(mounted) for path in NODES)
+    assert all(seen[path].uid == 1000 for path in NODES)
 
 
 @pytest.mark.parametrize("target", ["/dev", "/dev/dri", "/dev/kfd"])
@@ -140,7 +140,8 @@ def test_the_hook_is_confined_and_starts_no_program(host):
     calls = [line.split(maxsplit=1)[1] for line in host.path("/tmp/trace").read_text().splitlines()[1:]]
     first = {call.split("(")[0]: at for at, call in reversed(list(enumerate(calls)))}
     assert first["capset"] < first["seccomp"] < next(at for at, call in enumerate(calls) if call.startswith("read(0"))
-    assert not {"execve", "clone", "clone3", "fork", "vfork"} & set(first)
+    assert not {"execve", "execveat", "clone3", "vfork"} & set(first)
+    assert first["seccomp"] < first["clone"], "the child that looks for ROCm is confined too"
     assert "CAP_NET_ADMIN" in calls[first["capset"]], "older kernels want it for BPF_PROG_QUERY"
     assert "CAP_SYS_MODULE" not in calls[first["capset"]] and not [call for call in calls if "EPERM" in call]
 

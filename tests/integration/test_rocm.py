@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import socket
 
 import pytest
 
@@ -20,14 +19,6 @@ MOUNTS = ("grep", "-E", " /opt/| /etc", "/proc/mounts")
 def door(host):
     rocm.install(host)
     return Door(host, Way("debian13", 2, "bundle", "runc", "shim"))
-
-
-@pytest.fixture
-def system_log(host):
-    with socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as log:
-        log.bind(str(host.path("/dev/log")))
-        log.setblocking(False)
-        yield lambda: log.recv(4096).decode()
 
 
 def rocminfo_spec(image, **more):
@@ -56,11 +47,11 @@ def test_rocminfo_lists_exactly_the_granted_gpus(new_host, way):
     assert "tmpfs rocport" not in mounts() and "/opt" not in mounts()
 
 
-def test_the_tree_is_read_only_at_both_paths_with_its_submounts(door, host):
+def test_the_tree_is_read_only_with_its_submounts(door, host):
     host.sh("mkdir /opt/rocm/share; mount -t tmpfs lab /opt/rocm/share; touch /opt/rocm/share/data")
     image = rocm.slim_image(host)
     mounts = {line.split()[1]: line.split()[3] for line in door.run("all", image, *MOUNTS).stdout.splitlines()}
-    assert {"/opt/rocm", "/opt/rocm-6.1.2", "/opt/rocm/share", "/opt/rocport/lib/libelf.so.1"} <= set(mounts)
+    assert {"/opt/rocm-6.1.2", "/opt/rocm-6.1.2/share", "/opt/rocport/lib/libelf.so.1"} <= set(mounts)
     assert all(options.startswith("ro,nosuid,nodev") for options in mounts.values())
     assert not any("libc." in path or "libm." in path for path in mounts)
     assert listed_gpus(door.run("all", image, *ROCMINFO, sysfs=True).stdout) == [FIRST, SECOND]

@@ -54,7 +54,7 @@ def test_nodes_rules_and_hook_are_added_exactly_and_once(host):
     assert [rules.pop(1), rules.pop(1)] == [{"allow": True, "type": "c", "major": major, "minor": minor, "access": "rw"}
                                             for major, minor in ((242, 0), (226, 129))]
     entry = edited["hooks"]["createRuntime"].pop()
-    assert entry["path"] == HOOK and entry["env"]
+    assert entry["path"] == HOOK and entry["env"] and entry["timeout"] == 60
     assert json.dumps(edited) == json.dumps(config)
 
 
@@ -119,7 +119,7 @@ def test_the_runtime_is_the_setting_else_runc_else_crun_and_never_the_shim(host)
 
 
 @pytest.mark.parametrize("annotations, env, nodes", [
-    ({}, [], None), ({}, ["AMD_VISIBLE_DEVICES=void"], None), ({"rocport.rocm": "nonsense"}, [], None),
+    ({}, [], None), ({}, ["AMD_VISIBLE_DEVICES=void"], None), ({"rocport.rocm": "nonsense"}, [], []),
     ({"rocport.gpus": ""}, ["AMD_VISIBLE_DEVICES=all"], None),
     ({}, ["AMD_VISIBLE_DEVICES=0", "AMD_VISIBLE_DEVICES=1"], ["kfd", "renderD129"]),
     ({}, ["DOCKER_RESOURCE_AMD_GPU=0x123456789ABCDEF", "AMD_VISIBLE_DEVICES=all"], ["kfd", "renderD129"]),
@@ -139,7 +139,7 @@ def test_an_escaped_request_counts(host):
 
 def test_settings_turn_variables_off_and_cards_on(host):
     host.write(SETTINGS, "accept_variables = false\ncard_nodes = true\n")
-    assert granted(host, bundles.spec("rootfs", env=["AMD_VISIBLE_DEVICES=nonsense"])) is None
+    assert granted(host, bundles.spec("rootfs", env=["AMD_VISIBLE_DEVICES=nonsense"])) == []
     assert granted(host, asking("1")) == ["kfd", "renderD129", "card2"]
     host.set_machine(partitioned())
     assert granted(host, asking("0000:20:00.0")) == ["kfd", *(f"renderD{minor}" for minor in range(136, 144))]
@@ -158,9 +158,10 @@ def test_kubernetes_containers_get_only_what_the_kubelet_granted(host, shape, is
         "rocport.gpus": "all", "cdi.k8s.io/mine": "amd.com/gpu=all", **shape.get("annotations", {})})
     config["linux"]["cgroupsPath"] = shape.get("cgroup", "/box")
     config["mounts"].append(bundles.bind(shape.get("mount", "/srv"), "/etc/hosts"))
-    assert granted(host, config) == (None if is_pod else ["kfd", "renderD128", "renderD129"])
+    assert granted(host, config) == ([] if is_pod else ["kfd", "renderD128", "renderD129"])
     if is_pod:
-        assert granted(host, bundles.make_privileged(json.loads(json.dumps(config)), host)) is None
+        privileged = bundles.make_privileged(json.loads(json.dumps(config)), host)
+        assert create(host, privileged)[1]["linux"] == privileged["linux"]
     edited = create(host, bundles.add_nodes(config, host, "/dev/kfd", "/dev/dri/renderD129"))[1]
     assert edited["linux"] == config["linux"] and edited["hooks"]["createRuntime"][0]["path"] == HOOK
 
@@ -168,8 +169,8 @@ def test_kubernetes_containers_get_only_what_the_kubelet_granted(host, shape, is
 def test_privileged_and_foreign_devices_are_left_alone(host):
     host.write(SETTINGS, "broken")
     assert granted(host, bundles.make_privileged(bundles.spec("rootfs"), host)) is None
-    assert granted(host, bundles.add_nodes(bundles.spec("rootfs"), host, "/dev/dri/renderD128")) is None
     host.path(SETTINGS).unlink()
+    assert granted(host, bundles.make_privileged(bundles.spec("rootfs"), host)) is None
     assert granted(host, bundles.add_nodes(bundles.spec("rootfs"), host, "/dev/kfd", "/dev/dri/card0")) is None
 
 

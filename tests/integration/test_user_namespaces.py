@@ -10,6 +10,7 @@ from lab.machine import RENDER_GID
 from lab.rocm import ROCMINFO, listed_gpus
 
 SCRIPT = ("sh", "-ec", f"probe; {' '.join(ROCMINFO)} >&2")
+REPORT = ("cat", "/dev/rocport/report")
 SECOND = ["GPU-0123456789abcdef"]
 
 
@@ -71,11 +72,44 @@ class Rootless:
 def test_rootless_with_crun_works_once_the_remedy_is_followed(host, door):
     rootless = Rootless(host, door, "crun")
     refusal = rootless.run().stderr
-    assert f"render group (gid {RENDER_GID}) is not mapped" in refusal and "join that group" in refusal
+    assert "(`stat -c %G /dev/kfd` names it) is not mapped" in refusal and "join that group" in refusal
     host.run("usermod", "-aG", "render", "ada")
-    assert "Either run with --runtime crun --group-add keep-groups" in rootless.run().stderr
+    if door == "shim":
+        assert rootless.works("--user=65534")
+    else:
+        assert "Either run with --runtime crun --group-add keep-groups" in rootless.run().stderr
     assert rootless.works("--group-add=keep-groups", "--user=65534")
     assert not host.path("/run/rocport").exists()
+
+
+def test_rootless_denials_name_their_true_cause(new_host):
+    host = new_host(cgroup=1)
+    rootless = Rootless(host, "shim", "crun")
+    podman, image = rootless.podman, images.busybox(host)
+    host.sh("chgrp video /dev/kfd /dev/dri/render*; usermod -aG render ada")
+    refusal = rootless.run().stderr
+    assert "join that group" in refusal and "render group" not in refusal
+    host.sh("usermod -aG video ada; chmod 600 /dev/kfd")
+    assert "mode 0600 lets no group in" in rootless.run().stderr
+    host.sh("chmod 660 /dev/kfd")
+    listed = ["--device=/dev/kfd", "--device=/dev/dri", "--userns=keep-id"]
+    assert results(podman.run(listed, image, "probe", *opens(129)).stdout) == opens(129)
+    assert "set HIP_VISIBLE_DEVICES=0\n" in podman.run(["--device=amd.com/gpu=1"], image, *REPORT).stdout
+
+    # A batch system's job that may use only the second GPU.
+    host.sh("mkdir /sys/fs/cgroup/devices/job; echo 'c 226:128 rwm' >/sys/fs/cgroup/devices/job/devices.deny")
+    podman.client = ("sh", "-c", 'echo $$ >/sys/fs/cgroup/devices/job/cgroup.procs; exec "$@"', "sh", *podman.client)
+    refusal = podman.run(["--device=amd.com/gpu=0"], image, "true", check=False).stderr
+    assert "cannot open /dev/dri/renderD128: the device cgroup of the job" in refusal and "keep-groups" not in refusal
+    assert "denies /dev/dri/renderD128" in podman.run(["--device=amd.com/gpu=all"], image, *REPORT).stdout
+
+
+def test_rootless_keeps_its_runtime_when_the_settings_break(host):
+    host.sh("mkdir -p /run/user/1500; chown 1500 /run/user/1500; chmod 700 /run/user/1500")
+    rootless = Rootless(host, "shim", "crun")
+    container = rootless.podman.start([], images.busybox(host))
+    host.write(bundles.SETTINGS, 'runtime = "crun')
+    assert rootless.podman("exec", container, "echo", "found").stdout == "found\n"
 
 
 def test_rootless_with_runc_needs_an_acl(host):

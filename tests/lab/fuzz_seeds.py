@@ -17,7 +17,7 @@ _TENURE = {"key": "k", "holder": {"pod_namespace": "a", "pod": "b", "pod_uid": "
                    "gfx_target": "gfx90a", "partitions": 1, "gib": 16, "shared": True},
            "share_gib": 3, "since": _INSTANT, "until": _INSTANT, "ending": 0, "kubernetes": True, "listed": True,
            "run": "r", "run_is_guess": False, "end_witnessed": False}
-_SCAN = "heading 1 /t/lib/a.so 1 libelf.so.1 1 libc.so.6 GLIBC_2.38 1 libelf.so.1 /lib/libelf.so.1 0 0 /ids 1 /t 77 "
+_SCAN = "rocport tree scan 2\n2 /t1 7 /t/a.so1 0 0 1 9 libc.so.61 10 GLIBC_2.384294967295 0 1 4 a.so0 0 0 0 1 2 /t77 "
 
 SEEDS: dict[str, list[str | Callable[[], bytes]]] = {
     "selector": ["all", "any:2", "0-0, 2,0000:3d:00.0,pci-0000-3d-00.0-p1,GPU-abc,0xabc"],
@@ -33,7 +33,7 @@ SEEDS: dict[str, list[str | Callable[[], bytes]]] = {
     "spec": [json.dumps(bundles.add_hook(bundles.spec("r", env=["AMD_VISIBLE_DEVICES=0"], annotations={
         "rocport.rocm": "6.2"}), "createRuntime"))],
     "state": ['{"ociVersion": "1.0.2", "id": "a", "status": "creating", "pid": 7, "bundle": "/b", "root": "/r"}'],
-    "scan": [_SCAN.replace(" ", "\0")],
+    "scan": [_SCAN],
     "holding": ["boot.7.99.held\nrocport-holding 1\ncontainer a\ndoor shim\npid-namespace 4\nwall-ms 1772353800000\n"
                 "steady-ms 5000\npod b\ngpu pci-0000-3d-00.0\n"],
     "tracker": [json.dumps({"version": 1, "boot_id": "b", "tenures": [_TENURE], "running": ["r"], "finished": []})],

@@ -1,5 +1,6 @@
 """Whole ROCm trees with HIP, and a plain Debian image to run programs on them."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -11,11 +12,33 @@ from lab.trees import cached, mirror, tree
 
 # Where a test host has the tree.
 ROCM = "/opt/rocm"
+TORCH_LIBRARIES = "/usr/local/lib/python3.13/dist-packages/torch/lib"
 # CI runs the first.
 TREES = ("conda-forge", "debian13")
 
+_CONDA_PACKAGES = "hip-runtime-amd=6.3.3 rocm-smi=7.0.2"
+_DEBIAN_TOOLS = "rocminfo clinfo ocl-icd-libopencl1 rocm-opencl-icd"
 _DEBIAN_PACKAGES = "libamdhip64-5 libhiprtc-builtins5 rocm-smi rocm-device-libs-17"
 _DEBIAN_LIBRARIES = "libhsa* libamd* libhip* librocm* libLLVM-17* libz3* libxml2* libedit* libbsd*"
+
+
+def _add_debians_tools(target: Path) -> None:
+    """rocminfo, clinfo and the OpenCL runtime. They run on any ROCm 6, and conda-forge has none of them for it."""
+    unpacked = target / "unpacked"
+    fetch = f'cd "$1"; APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq download {_DEBIAN_TOOLS}; ' \
+            'for deb in *.deb; do dpkg-deb --extract "$deb" .; done'
+    subprocess.run(["unshare", "--mount", "mmdebstrap", "--quiet", "--mode=root", "--variant=extract", "--include=libc6",
+                    f"--extract-hook={fetch}", "trixie", str(unpacked), mirror()], check=True, stdout=sys.stderr)
+    for tool in "rocminfo", "clinfo":
+        (unpacked / "usr/bin" / tool).rename(target / "bin" / tool)
+    for library in [*unpacked.glob(f"{LIBRARIES[1:]}/libOpenCL.so*"), unpacked / LIBRARIES[1:] / "libamdocl64.so"]:
+        library.rename(target / "lib" / library.name)
+    shutil.rmtree(unpacked)
+
+
+def _lay_out_condas(target: Path) -> None:
+    subprocess.run(["cp", "-al", conda.environment("rocm", _CONDA_PACKAGES), target], check=True)
+    _add_debians_tools(target)
 
 
 def _lay_out_debians(target: Path) -> None:
@@ -36,13 +59,14 @@ def _lay_out_debians(target: Path) -> None:
     (lib / Path(LIBRARIES).name).symlink_to(".")
     (target / ".info").mkdir()
     (target / ".info/version").write_text("6.1.2\n")
+    _add_debians_tools(target)
 
 
 def rocm_tree(name: str) -> Path:
     """One of TREES."""
     if name == "conda-forge":
-        return conda.environment("rocm", "hip-runtime-amd=6.3.3 rocm-smi=7.0.2")
-    return cached("rocm", f"{_DEBIAN_PACKAGES} {_DEBIAN_LIBRARIES}", _lay_out_debians)
+        return cached("rocm", f"{_CONDA_PACKAGES} {_DEBIAN_TOOLS}", _lay_out_condas)
+    return cached("rocm", f"{_DEBIAN_PACKAGES} {_DEBIAN_LIBRARIES} {_DEBIAN_TOOLS}", _lay_out_debians)
 
 
 def plain_image(host: Host, name: str = "debian") -> str:
@@ -61,4 +85,15 @@ def hip_image(host: Host, rocm: Path) -> str:
     libraries = [*rocm.glob("lib/libamdhip64.so.?"), *rocm.glob("lib/libhiprtc.so.?")]
     subprocess.run(["c++", "-o", host.path(f"{root}/usr/bin/hip-program"), BUILD / "tests/libhip-program.a", *libraries,
                     "-Wl,--allow-shlib-undefined"], check=True)
+    return root
+
+
+def torch_image(host: Host) -> str:
+    """The plain image with ROCm 6.0 where PyTorch's wheel keeps it: beside torch, and unknown to the loader."""
+    root = plain_image(host, "torch")
+    source, target = conda.environment("rocm", "hip-runtime-amd=6.0.2") / "lib", host.path(root + TORCH_LIBRARIES)
+    target.mkdir(parents=True)
+    needed = subprocess.check_output(["ldd", source / "libamdhip64.so.6"], text=True)
+    for name in "libamdhip64.so.6", *re.findall(rf"(\S+) => {re.escape(str(source))}/", needed):
+        shutil.copy(source / name, target)
     return root

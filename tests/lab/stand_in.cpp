@@ -3,7 +3,9 @@
 #include <fcntl.h>
 #include <linux/kfd_ioctl.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -18,7 +20,19 @@ namespace {
 constexpr off_t kDeviceBytes = off_t{1} << 40;
 int kfd = -1;
 
+// The driver hides a GPU that the device cgroup denies, so ROCr never tries its name, which another node may have taken.
+bool is_renamed(const char* path) {
+  unsigned number = 0;
+  struct stat status {};
+  return std::sscanf(path, "/dev/dri/renderD%u", &number) == 1 && stat(path, &status) == 0 &&
+         minor(status.st_rdev) != number;
+}
+
 int open_node(const char* path, int flags, mode_t mode) {
+  if (is_renamed(path)) {
+    errno = EPERM;
+    return -1;
+  }
   const int real = static_cast<int>(syscall(SYS_openat, AT_FDCWD, path, flags, mode));
   if (real >= 0 || errno != ENXIO) return real;
   const int memory = memfd_create("gpu", MFD_CLOEXEC);
@@ -44,7 +58,7 @@ void list_apertures(kfd_ioctl_get_process_apertures_new_args& call) {
   for (unsigned node = 0; node < 128 && count < call.num_of_nodes; ++node) {
     char render[32];
     std::snprintf(render, sizeof render, "/dev/dri/renderD%lu", node_value(node, "properties", "drm_render_minor "));
-    if (access(render, F_OK) != 0) continue;
+    if (access(render, F_OK) != 0 || is_renamed(render)) continue;
     const auto gpu_id = static_cast<std::uint32_t>(node_value(node, "gpu_id", ""));
     apertures[count++] = {1ULL << 48, (1ULL << 48) + UINT32_MAX, 2ULL << 48, (2ULL << 48) + UINT32_MAX,
                           1ULL << 24, (1ULL << 47) - 1,          gpu_id,     0};

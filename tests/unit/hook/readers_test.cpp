@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
-#include "hook/compatibility.hpp"
 #include "hook/device_cgroup.hpp"
-#include "hook/loader_cache.hpp"
-#include "hook/owner.hpp"
+#include "hook/node_plan.hpp"
+#include "hook/rocm/elf.hpp"
+#include "hook/rocm/loader_cache.hpp"
 #include "tests/unit/property.hpp"
 
 namespace rocport {
@@ -100,22 +100,6 @@ TEST_CASE("the old cache format, alone and before the new one") {
   CHECK(parse_loader_cache(alone, "cache").entries.at(0) == LoaderCache::Entry{"liba.so", "/lib/liba.so", 0x303});
   const std::string both = old + "\0\0\0\0"s + write_loader_cache({{{"libb.so", "/lib/libb.so", 0x303}}});
   CHECK(parse_loader_cache(both, "cache").entries.at(0).path == "/lib/libb.so");
-}
-
-TEST_CASE("a library that is added brings its own needs") {
-  const TreeScan scan{.needs = {{"libelf.so.1"}},
-                      .outside = {{"libelf.so.1", {"/e", {{"libz.so.1", "libc.so.6"}, {{"libc.so.6", "GLIBC_2.34"}}}}},
-                                  {"libz.so.1", {"/z"}}}};
-  std::map<std::string, ElfFacts> image = {
-      {"libc.so.6", {.native = true, .versions_defined = {"GLIBC_2.4", "GLIBC_2.31"}}}};
-  const auto lookup = [&](const std::string& name) {
-    return image.contains(name) ? std::optional(image[name]) : std::nullopt;
-  };
-  CHECK_FAILS(libraries_to_add(scan, lookup), "needs GLIBC_2.34 from libc.so.6, and the image's has GLIBC_2.31");
-  image["libc.so.6"].versions_defined.emplace_back("GLIBC_2.34");
-  CHECK(libraries_to_add(scan, lookup) == std::vector<std::string>{"libelf.so.1", "libz.so.1"});
-  image = {{"libelf.so.1", {.native = true}}};
-  CHECK(libraries_to_add(scan, lookup).empty());
 }
 
 TEST_CASE("a group is found among any other lines") {

@@ -1,0 +1,22 @@
+#pragma once
+
+#include "core/grant/container.hpp"
+#include "core/sys/fd.hpp"
+
+// Reading an OCI config.json.
+namespace rocport {
+
+constexpr std::size_t kLargestSpec = 16 * kMiB;
+
+// False if a glance at the text rules rocport out, as it does for most containers. Whether such a spec is valid is then
+// the runtime's business.
+bool needs_parsing(std::string_view text);
+
+// A field of the wrong type is an error that names it.
+Container read_container(const Json& spec, std::string_view name);
+
+// Parses `text` into `spec`, and reads that. Runtimes take texts that rocport could not write back whole. Such a text
+// is an error only if it makes a request; otherwise the result is nothing, and the container is left alone.
+std::optional<Container> parse_spec(std::string_view text, std::string_view name, Json& spec);
+
+}  // namespace rocport

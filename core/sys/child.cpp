@@ -1,0 +1,84 @@
+#include "core/sys/child.hpp"
+
+#include <poll.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <array>
+#include <csignal>
+
+#include "core/sys/error.hpp"
+#include "core/sys/fd.hpp"
+#include "core/sys/text.hpp"
+
+// The child writes places, each a mark, a name and a NUL; then one more mark, and its answer or error to the end.
+namespace rocport {
+namespace {
+
+constexpr char kPlaceMark = 'p';
+constexpr char kAnswerMark = 'a';
+constexpr char kErrorMark = 'e';
+
+[[noreturn]] void be_child(const Fd& parent, const std::function<std::string(const Progress&)>& work) {
+  prctl(PR_SET_PDEATHSIG, SIGKILL);
+  // A runtime waits for the end of a hook's output.
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (stream != parent.get()) close(stream);
+  }
+  const auto send = [&](char mark, std::string_view text) {
+    write_all(parent.get(), mark + std::string(text), "pipe");
+  };
+  try {
+    try {
+      send(kAnswerMark, work([&](std::string_view place) { send(kPlaceMark, std::string(place) + '\0'); }));
+    } catch (const std::exception& error) {
+      send(kErrorMark, error.what());
+    }
+  } catch (...) {
+    _exit(1);
+  }
+  _exit(0);
+}
+
+// False if the child fell silent before its end.
+bool read_to_end(const Fd& child, std::chrono::milliseconds patience, std::string& bytes) {
+  std::array<char, 65536> buffer;
+  while (true) {
+    pollfd readable{.fd = child.get(), .events = POLLIN};
+    const int ready = poll(&readable, 1, static_cast<int>(patience.count()));
+    if (ready == 0) return false;
+    const ssize_t count = ready < 0 ? -1 : read(child.get(), buffer.data(), buffer.size());
+    if (count == 0) return true;
+    if (count < 0 && errno != EINTR) fail_errno("cannot read from a child process");
+    if (count > 0) bytes.append(buffer.data(), count);
+  }
+}
+
+}  // namespace
+
+ChildResult run_in_child(std::chrono::seconds patience, const std::function<std::string(const Progress&)>& work) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot make a pipe");
+  const Fd reading(ends[0]);
+  Fd writing(ends[1]);
+  const pid_t child = fork();
+  if (child < 0) fail_errno("cannot fork");
+  if (child == 0) be_child(writing, work);
+  writing = Fd();
+
+  std::string bytes;
+  const bool ended = read_to_end(reading, patience, bytes);
+  ChildResult result;
+  std::string_view rest = bytes;
+  while (rest.starts_with(kPlaceMark)) result.last_place = take_field(rest, '\0').substr(1);
+  if (!ended) return result;
+  int status = 0;
+  waitpid(child, &status, 0);
+  if (status != 0 || rest.empty()) fail("a child process was cut short, with wait status {}", status);
+  if (rest.starts_with(kErrorMark)) fail("{}", rest.substr(1));
+  result.answer = rest.substr(1);
+  return result;
+}
+
+}  // namespace rocport

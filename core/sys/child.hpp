@@ -1,0 +1,26 @@
+#pragma once
+
+#include <chrono>
+#include <functional>
+#include <optional>
+#include <string>
+#include <string_view>
+
+// Work in a forked child that starts no program. A call into a hung mount cannot be interrupted, and dropped groups
+// cannot be had back; a child can be left behind.
+namespace rocport {
+
+// Tells the parent what the child is about to touch, and so that it is still alive.
+using Progress = std::function<void(std::string_view place)>;
+
+struct ChildResult {
+  // Nothing if the child stalled.
+  std::optional<std::string> answer;
+  std::string last_place;
+};
+
+// Gives up once the child has shown no progress for `patience`. It then dies with us, and holds none of our output
+// meanwhile. An error that `work` throws is thrown again here.
+ChildResult run_in_child(std::chrono::seconds patience, const std::function<std::string(const Progress&)>& work);
+
+}  // namespace rocport

@@ -1,0 +1,52 @@
+#include "core/sys/lock.hpp"
+
+#include <sys/file.h>
+#include <sys/sysmacros.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "core/sys/error.hpp"
+#include "core/sys/files.hpp"
+#include "core/sys/text.hpp"
+
+namespace rocport {
+namespace {
+
+// A line of /proc/locks is as "1: FLOCK  ADVISORY  WRITE 4127 00:1c:93 0 EOF". A waiter's has an arrow.
+std::string describe_lock_holder(const Fd& lock) {
+  const struct stat status = status_of(lock);
+  const std::string file = fmt::format(" {:02x}:{:02x}:{} ", major(status.st_dev), minor(status.st_dev), status.st_ino);
+  const std::string locks = read_file_if_present("/proc/locks", 64 * kMiB).value_or("");
+  for (const std::string_view line : split(locks, '\n')) {
+    if (!contains(line, file) || contains(line, "->")) continue;
+    const std::string_view before = line.substr(0, line.find(file));
+    const std::string_view pid = before.substr(before.rfind(' ') + 1);
+    const std::string about = read_attribute(fmt::format("/proc/{}/status", pid)).value_or("");
+    const bool stopped = contains(about, "State:\tT") || contains(about, "State:\tt");
+    return fmt::format("process {} ({}{})", pid,
+                       printable(read_attribute(fmt::format("/proc/{}/comm", pid)).value_or("unknown")),
+                       stopped ? ", stopped" : "");
+  }
+  return "a process that cannot be seen from here";
+}
+
+}  // namespace
+
+Fd lock_file(const std::string& path, std::chrono::seconds patience) {
+  using namespace std::chrono_literals;
+  Fd lock = open_file(path, O_RDWR | O_CREAT | O_NOFOLLOW, AT_FDCWD, 0600);
+  const auto deadline = std::chrono::steady_clock::now() + patience;
+  // flock has no timeout.
+  for (auto pause = 200us; flock(lock.get(), LOCK_EX | LOCK_NB) != 0; pause = std::min(2 * pause, 20'000us)) {
+    if (errno != EWOULDBLOCK) fail_errno("cannot lock {}", printable(path));
+    if (std::chrono::steady_clock::now() > deadline) {
+      fail("{} is still locked after {} s, by {}; continue or end that process", printable(path), patience.count(),
+           describe_lock_holder(lock));
+    }
+    std::this_thread::sleep_for(pause);
+  }
+  return lock;
+}
+
+}  // namespace rocport

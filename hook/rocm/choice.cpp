@@ -1,0 +1,175 @@
+#include "hook/rocm/choice.hpp"
+
+#include <algorithm>
+#include <set>
+
+#include "core/grant/docker_record.hpp"
+#include "core/sys/child.hpp"
+#include "core/sys/files.hpp"
+#include "core/sys/root.hpp"
+#include "hook/rocm/fields.hpp"
+#include "hook/rocm/names.hpp"
+#include "hook/rocm/own_rocm.hpp"
+#include "hook/rocm/scan_store.hpp"
+
+namespace rocport {
+namespace {
+
+constexpr std::chrono::seconds kPatience(5);
+constexpr std::size_t kMostHungPlaces = 3;
+
+std::string describe_hung(const std::vector<std::string>& places) {
+  return fmt::format("{} did not answer within {} s; is a mount hung?", first_few(places), kPatience.count());
+}
+
+// One attempt, which keeps away from the places that earlier ones hung in.
+class Chooser {
+ public:
+  Chooser(const RocmRequest& request, const Image& image, const HostPaths& paths, const std::vector<std::string>& hung,
+          const Progress& progress)
+      : request_(request), image_(image), paths_(paths), hung_(hung), progress_(progress) {}
+
+  RocmPlan choose(const Container& container, const std::vector<std::string>& prefixes) {
+    read_image(container);
+    if (is_automatic() && !facts_.own_rocm.empty()) {
+      return {fmt::format("the image's own ({}), so the host's is not lent", printable(facts_.own_rocm))};
+    }
+    const std::vector<std::string> places = may_touch(paths_.opt) ? rocm_places(paths_, prefixes) : prefixes;
+    for (const std::string& place : places) {
+      if (may_touch(place)) add_rocm_trees(trees_, place, paths_);
+      // No other place can hold a better one than the default, or than a version given in full.
+      const auto best = std::ranges::find_if(trees_, [&](const RocmTree& tree) {
+        return request_.version.empty() ? tree.is_default
+                                        : tree.version.size() >= 3 && tree.version == request_.version;
+      });
+      if (auto plan = best == trees_.end() ? std::nullopt : try_tree(*best)) return std::move(*plan);
+    }
+    rank_rocm_trees(trees_);
+    for (const RocmTree& tree : trees_to_try(trees_, request_.version)) {
+      if (auto plan = try_tree(tree)) return std::move(*plan);
+    }
+    return without_tree();
+  }
+
+ private:
+  bool is_automatic() const { return request_.kind == RocmRequest::Kind::automatic; }
+
+  bool may_touch(const std::string& place) const {
+    if (std::ranges::count(hung_, place) != 0) return false;
+    progress_(place);
+    return true;
+  }
+
+  // Trouble with the image's loader matters only once there is a tree to lend.
+  void read_image(const Container& container) {
+    const OwnRocm own = find_own_rocm(image_, container);
+    cut_short_ = own.cut_short;
+    facts_ = {.library = [this](const std::string& soname) { return libraries_.value().find(soname); },
+              .has = [this](const std::string& path) { return !!find_in_root(image_.root(), path); },
+              .program_folders = program_folders(container),
+              .is_on_read_only_mount = is_on_read_only_mount(image_.root()),
+              .has_own_smi = own.has_smi,
+              .own_rocm = own.path};
+    if (is_automatic() && !own.path.empty()) return;
+    try {
+      const ImageLibraries& libraries = libraries_.emplace(image_);
+      if (own.path.empty()) facts_.own_rocm = libraries.find_core_library();
+      facts_.cache = libraries.cache();
+      facts_.library_folders = libraries.folders();
+    } catch (const Error& error) {
+      image_error_ = error.what();
+    }
+    const ImageListing vendors = list_image_folder(find_in_root(image_.root(), "/etc/OpenCL/vendors"), 100);
+    facts_.has_amd_opencl_vendor =
+        std::ranges::any_of(vendors.names, [](const std::string& name) { return name.starts_with("amdocl"); });
+  }
+
+  std::optional<RocmPlan> try_tree(const RocmTree& tree) {
+    if (!tried_.insert(tree.path).second || !may_touch(tree.path)) return std::nullopt;
+    try {
+      const TreeScan scan = stored_scan(paths_, tree.path, [&] { progress_(tree.path); });
+      const auto is_core = [](const Offer& offer) { return is_core_library(base_name(offer.path)); };
+      // What is left of a removed release is no stand-in for one that does not fit.
+      if (!refusals_.empty() && std::ranges::none_of(scan.libraries, is_core)) return std::nullopt;
+      progress_("");
+      if (!image_error_.empty()) throw Error(image_error_);
+      if (!scan.files.empty()) libraries_.value().require_native_glibc();
+      RocmPlan plan = plan_rocm(tree, scan, facts_);
+      if (!hung_.empty()) plan.notes.push_back(describe_hung(hung_));
+      plan.notes.insert(plan.notes.end(), refusals_.begin(), refusals_.end());
+      if (cut_short_ && !plan.replaces_own) {
+        plan.notes.emplace_back(
+            "the image is too large to search it all for a ROCm of its own; if it has one, set rocport.rocm=none");
+      }
+      return plan;
+    } catch (const Error& error) {
+      refusals_.push_back(fmt::format("the host's {} cannot serve this image: {}", describe(tree), error.what()));
+      return std::nullopt;
+    }
+  }
+
+  RocmPlan without_tree() const {
+    const std::string also_hung = hung_.empty() ? "" : "; and " + describe_hung(hung_);
+    if (!refusals_.empty()) {
+      fail("{}{}. Or use another image or tree, or set rocport.rocm=none", join(refusals_, "; "), also_hung);
+    }
+    if (!hung_.empty()) fail("the host's ROCm cannot be reached: {}", describe_hung(hung_));
+    if (trees_.empty() && is_automatic()) return {"none: " + why_no_rocm_tree(paths_)};
+    if (trees_.empty()) fail("rocport.rocm asks for the host's ROCm, but {}", why_no_rocm_tree(paths_));
+    std::vector<std::string> installed;
+    std::ranges::transform(trees_, std::back_inserter(installed), describe);
+    fail("rocport.rocm asks for ROCm {}, but this host has {}", version_text(request_.version), join(installed, ", "));
+  }
+
+  const RocmRequest& request_;
+  const Image& image_;
+  const HostPaths& paths_;
+  const std::vector<std::string>& hung_;
+  const Progress& progress_;
+  std::optional<ImageLibraries> libraries_;
+  ImageFacts facts_;
+  std::string image_error_;
+  bool cut_short_ = false;
+  std::vector<RocmTree> trees_;
+  std::set<std::string> tried_;
+  std::vector<std::string> refusals_;
+};
+
+RocmPlan choose_in_child(const RocmRequest& request, const Container& container, const Image& image,
+                         const HostPaths& paths, const Settings& settings) {
+  std::vector<std::string> hung;
+  while (hung.size() < kMostHungPlaces) {
+    const ChildResult result = run_in_child(kPatience, [&](const Progress& progress) {
+      std::string bytes;
+      put_field(bytes, Chooser(request, image, paths, hung, progress).choose(container, settings.rocm_prefixes));
+      return bytes;
+    });
+    if (result.answer) {
+      std::string_view bytes = *result.answer;
+      RocmPlan plan;
+      take_fields(bytes, plan);
+      return plan;
+    }
+    if (result.last_place.empty()) fail("{}", describe_hung({"the container's root or one of its volumes"}));
+    hung.push_back(result.last_place);
+  }
+  fail("the host's ROCm cannot be reached: {}", describe_hung(hung));
+}
+
+}  // namespace
+
+RocmPlan choose_rocm(const Wishes& wishes, const Container& container, const Image& image, const HostPaths& paths,
+                     const Settings& settings) {
+  if (wishes.rocm.kind == RocmRequest::Kind::none) {
+    return {wishes.rocm_is_own ? "none, as the container asks" : "none, as the host's setting `rocm` has it"};
+  }
+  const bool builds = is_build_step(container) || is_docker_build_step(container);
+  if (builds && (!wishes.rocm_is_own || wishes.rocm.kind == RocmRequest::Kind::automatic)) {
+    return {"none: this is a build step, and what is lent would leave traces in the image"};
+  }
+  RocmPlan plan = choose_in_child(wishes.rocm, container, image, paths, settings);
+  plan.leaves_no_trace = builds;
+  return plan;
+}
+
+}  // namespace rocport

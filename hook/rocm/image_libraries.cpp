@@ -1,0 +1,93 @@
+#include "hook/rocm/image_libraries.hpp"
+
+#include <algorithm>
+#include <functional>
+
+#include "core/sys/error.hpp"
+#include "core/sys/files.hpp"
+#include "core/sys/text.hpp"
+#include "hook/rocm/names.hpp"
+
+namespace rocport {
+namespace {
+
+// A desktop with all its development packages has about a tenth of this.
+constexpr std::size_t kMostLibrariesOfFolder = 50'000;
+
+}  // namespace
+
+ImageLibraries::ImageLibraries(const Image& image)
+    : image_(image),
+      cache_bytes_(image.read_if_present(kLoaderCachePath).value_or("")),
+      cache_(parse_loader_cache(cache_bytes_, "the image's /etc/ld.so.cache")) {
+  sort_for_loader(cache_);
+  std::vector<struct stat> seen;
+  for (const std::string& path : default_library_folders()) {
+    const Fd folder = image.find(path);
+    if (!folder) continue;
+    const struct stat status = status_of(folder);
+    if (std::ranges::any_of(seen, [&](const struct stat& other) { return same_file(status, other); })) continue;
+    seen.push_back(status);
+    folder_paths_.push_back(path);
+    ImageListing listing = list_image_folder(folder, kMostLibrariesOfFolder);
+    if (!listing.whole) fail("the image's {} has more than the limit of {} entries", path, kMostLibrariesOfFolder);
+    folder_entries_.push_back(std::move(listing.names));
+  }
+}
+
+std::vector<std::string> ImageLibraries::candidates(const std::string& soname) const {
+  std::vector<std::string> paths;
+  for (const LoaderCache::Entry& entry : entries_named(cache_, soname)) {
+    // A handful at most in any real cache; the bound keeps a made-up one from costing a look-up for each entry.
+    if (entry.hardware == 0 && paths.size() < 8) paths.emplace_back(entry.path);
+  }
+  for (std::size_t at = 0; at < folder_paths_.size(); ++at) {
+    if (std::ranges::binary_search(folder_entries_[at], soname)) paths.push_back(folder_paths_[at] + "/" + soname);
+  }
+  return paths;
+}
+
+std::optional<ImageLibrary> ImageLibraries::find(const std::string& soname) const {
+  std::optional<ImageLibrary> foreign;
+  for (const std::string& path : candidates(soname)) {
+    const Fd file = image_.open_if_present(path);
+    if (!file) continue;
+    std::optional<ElfFacts> facts = read_elf(file, "the image's " + path);
+    if (!facts) fail("the image's {} is not an ELF file", printable(path));
+    if (facts->native) return ImageLibrary{path, std::move(*facts)};
+    foreign = {path, std::move(*facts)};
+  }
+  return foreign;
+}
+
+std::string ImageLibraries::find_core_library() const {
+  std::vector<std::string_view> names;
+  for (const LoaderCache::Entry& entry : cache_.entries) names.push_back(entry.name);
+  for (const auto& entries : folder_entries_) names.insert(names.end(), entries.begin(), entries.end());
+  std::erase_if(names, std::not_fn(is_core_library));
+  constexpr std::size_t most = 32;
+  for (const std::string_view name : std::span(names).first(std::min(names.size(), most))) {
+    for (const std::string& path : candidates(std::string(name))) {
+      if (image_.find(path)) return path;
+    }
+  }
+  return "";
+}
+
+void ImageLibraries::require_native_glibc() const {
+  const auto libc = find("libc.so.6");
+  if (libc && libc->facts.native) return;
+  const std::string ours = machine_name(native_machine());
+  if (libc) fail("it is built for {}, and the image for {}", ours, machine_name(libc->facts.machine));
+  for (std::size_t at = 0; at < folder_paths_.size(); ++at) {
+    for (const std::string& name : folder_entries_[at]) {
+      if (name.starts_with("ld-musl")) fail("it needs glibc, and the image has musl");
+      if (contains(name, "-linux-gnu") && image_.find(fmt::format("{}/{}/libc.so.6", folder_paths_[at], name))) {
+        fail("it is built for {}, and the image for {}", ours, printable(name));
+      }
+    }
+  }
+  fail("it needs glibc, and the image has none");
+}
+
+}  // namespace rocport

@@ -1,0 +1,46 @@
+#pragma once
+
+#include "hook/image.hpp"
+#include "hook/rocm/elf.hpp"
+#include "hook/rocm/loader_cache.hpp"
+
+namespace rocport {
+
+struct ImageLibrary {
+  std::string path;
+  ElfFacts facts;
+};
+
+// The libraries that an image has of its own, found as its loader would find them.
+class ImageLibraries {
+ public:
+  explicit ImageLibraries(const Image& image);
+  ImageLibraries(const ImageLibraries&) = delete;
+  ImageLibraries& operator=(const ImageLibraries&) = delete;
+
+  // One for another architecture only if there is no native one.
+  std::optional<ImageLibrary> find(const std::string& soname) const;
+
+  // The path of a ROCr, HIP or comgr among them; empty for none.
+  std::string find_core_library() const;
+
+  // Fails, saying what the image has instead.
+  void require_native_glibc() const;
+
+  // Sorted.
+  const LoaderCache& cache() const { return cache_; }
+
+  // The loader's default folders that the image has.
+  const std::vector<std::string>& folders() const { return folder_paths_; }
+
+ private:
+  std::vector<std::string> candidates(const std::string& soname) const;
+
+  const Image& image_;
+  std::string cache_bytes_;
+  LoaderCache cache_;
+  std::vector<std::string> folder_paths_;
+  std::vector<std::vector<std::string>> folder_entries_;
+};
+
+}  // namespace rocport

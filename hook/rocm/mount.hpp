@@ -1,0 +1,50 @@
+#pragma once
+
+#include <map>
+
+#include "hook/container_dev.hpp"
+#include "hook/mounts.hpp"
+#include "hook/rocm/image_editor.hpp"
+#include "hook/rocm/plan.hpp"
+
+namespace rocport {
+
+// Carries out a plan, in three steps. What it writes into the root is the same for every tree, and harmless with none:
+// links that lead into the side folder. So containers can share a root, and a committed image runs anywhere.
+class RocmMount {
+ public:
+  // On the host's side: takes hold of every source.
+  RocmMount(RocmPlan plan, const Container& container, const Image& image);
+
+  // In the container: makes the mount points, links and loader files. If it fails, nothing of the host's is mounted.
+  // `dev` may be null. Returns notes for the report.
+  std::vector<std::string> prepare(const ContainerDev* dev);
+
+  void attach();
+
+  // Where programs find the tree.
+  std::string place() const;
+
+ private:
+  void prepare_places();
+  void prepare_cache();
+  void prepare_ldconfig();
+  void fill_with_tree(const Fd& side);
+
+  RocmPlan plan_;
+  const Container& container_;
+  const Image& image_;
+  ImageEditor editor_;
+  DetachedMount tree_;
+  std::vector<std::string> tree_entries_;
+  std::map<std::string, DetachedMount> side_files_;
+  // Set for a build step, whose side folder is under /dev.
+  Fd hidden_point_;
+  bool at_own_path_ = false;
+  bool covers_usual_place_ = false;
+};
+
+// Two doors on one container run the hook twice.
+bool has_host_rocm_already(const Image& image, const Container& container);
+
+}  // namespace rocport

@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+
+// What a file's or a folder's name says about it.
+namespace rocport {
+
+constexpr const char* kUsualPlace = "/opt/rocm";
+// A tmpfs of each container's own, with all that differs from tree to tree.
+constexpr const char* kSideFolder = "/opt/rocport";
+
+// These come as a set with the image's loader, and are never replaced.
+bool is_part_of_glibc(std::string_view soname);
+
+// ROCr, HIP or comgr, of any version, also under the hashed name that a Python wheel gives it.
+bool is_core_library(std::string_view name);
+
+// Any library of ROCm's own, as against one that a tree merely carries along.
+bool is_rocm_library(std::string_view name);
+
+// A program of ROCm's own, likewise.
+bool is_rocm_tool(std::string_view name);
+
+// /opt/rocm or /opt/rocm-VERSION, or something in them.
+bool is_in_usual_tree(std::string_view path);
+
+// As "libelf1": Debian's and Ubuntu's package for a soname.
+std::string package_of(std::string_view soname);
+
+}  // namespace rocport
