@@ -44,7 +44,7 @@ std::string cdi_spec_text(const Inventory& inventory, const Settings& settings, 
       nodes.push_back(device_node(node.path));
       all_nodes.push_back(nodes.back());
     }
-    devices.push_back(device(std::to_string(gpu.index), nodes));
+    if (inventory.unsettled.empty()) devices.push_back(device(std::to_string(gpu.index), nodes));
     devices.push_back(device(gpu.name, nodes));
   }
   devices.push_back(device("all", all_nodes));

@@ -17,6 +17,7 @@ constexpr std::string_view kDefaultCdiSpec = "/var/run/cdi/rocport.json";
 std::string qualified_cdi_name(std::string_view device);
 
 // The text of the spec: each index, each lasting name, and "all". With card_nodes set, it needs Detail::cards.
+// While the driver is at work an index could name the wrong GPU, so there are none.
 // A spec must name a device, so no GPU is an error.
 std::string cdi_spec_text(const Inventory& inventory, const Settings& settings, const std::string& hook_path);
 

@@ -96,8 +96,8 @@ std::vector<std::string> TrialImage::visiting_options() const {
 
 std::vector<std::string> TrialImage::visiting_command() const {
   if (loader_.empty()) return {"doctor"};
-  return {"--library-path", fmt::format("{}{}", kVisitingRoot, libraries_), fmt::format("{}{}", kVisitingRoot, kTrialProgram),
-          "doctor"};
+  return {"--library-path", fmt::format("{}{}", kVisitingRoot, libraries_),
+          fmt::format("{}{}", kVisitingRoot, kTrialProgram), "doctor"};
 }
 
 std::string TrialImage::archive() const {

@@ -19,8 +19,8 @@ class TrialImage {
   // Unique, and fit for a container or an image.
   std::string name() const;
 
-  // What `docker run` needs to start this program in someone else's image: a volume and an entrypoint; and then the first
-  // words of the command.
+  // What `docker run` needs to start this program in someone else's image: a volume and an entrypoint; and then the
+  // first words of the command.
   std::vector<std::string> visiting_options() const;
   std::vector<std::string> visiting_command() const;
 

@@ -95,7 +95,8 @@ class Trials {
 
   void try_users_image(const Installation& engine, const std::string& image) {
     if (doors_of(engine).empty()) return;
-    const Finished found = call(joined(client_of(engine), {"image", "inspect", "--format={{json .Config}}", "--", image}));
+    const Finished found =
+        call(joined(client_of(engine), {"image", "inspect", "--format={{json .Config}}", "--", image}));
     if (!found.succeeded) {
       return diagnosis_.add(Level::warning, fmt::format("{} was not tried: {}", engine.title(), complaint_of(found)),
                             "pull the image into this engine, if it is the one that you use");
@@ -242,7 +243,9 @@ void run_trials(const Patient& patient, const std::string& users_image, Diagnosi
   Trials trials(patient, gpus, diagnosis);
   if (!users_image.empty()) {
     for (const Installation& engine : patient.engines) {
-      if (engine.engine == Engine::docker || engine.engine == Engine::podman) trials.try_users_image(engine, users_image);
+      if (engine.engine == Engine::docker || engine.engine == Engine::podman) {
+        trials.try_users_image(engine, users_image);
+      }
     }
     if (trials.tried_any()) return;
     return diagnosis.add(Level::problem, fmt::format("no engine could try the image {}", quote(users_image)),

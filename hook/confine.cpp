@@ -28,9 +28,9 @@ constexpr std::array kCapabilities = {
 // Architectures lack some of these; libseccomp then skips the name.
 constexpr std::array kSystemCalls = {
     // Files
-    "read", "pread64", "write", "writev", "close", "openat", "openat2", "fcntl", "flock", "getdents64", "lseek",
-    "newfstatat", "fstat", "statx", "fstatfs", "readlink", "readlinkat", "access", "faccessat", "faccessat2", "getcwd",
-    "mkdir", "mkdirat", "mknodat", "linkat", "link", "symlinkat", "rename", "renameat", "renameat2", "unlink",
+    "read", "pread64", "write", "writev", "close", "openat", "openat2", "fcntl", "flock", "fsync", "getdents64",
+    "lseek", "newfstatat", "fstat", "statx", "fstatfs", "readlink", "readlinkat", "access", "faccessat", "faccessat2",
+    "getcwd", "mkdir", "mkdirat", "mknodat", "linkat", "link", "symlinkat", "rename", "renameat", "renameat2", "unlink",
     "unlinkat", "chmod", "fchmod", "fchmodat", "fchown", "fchownat", "lsetxattr", "fchdir", "umask",
     // Mounts and the device filter
     "open_tree", "move_mount", "mount_setattr", "fsopen", "fsconfig", "fsmount", "mount", "umount2", "setns", "bpf",

@@ -195,8 +195,9 @@ std::vector<std::string> ContainerDev::install(const std::vector<OwnedNode>& nod
 void ContainerDev::mount_node(const Node& node, const DetachedMount& source) const {
   const Fd& holder = folder(parent_of(node.path));
   Fd place = holder ? find_existing_node(holder, node) : Fd();
-  if (!place && (!holder || !is_own(holder)))
+  if (!place && (!holder || !is_own(holder))) {
     fail("the container's {} is missing from its volume", printable(node.path));
+  }
   if (!place) place = make_mount_point(holder, base_name(node.path), false);
   if (is_mount_root(place)) stop_outward_propagation(place);
   source.attach(place, node.path);

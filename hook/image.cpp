@@ -15,7 +15,8 @@ namespace {
 
 // The runtime has not masked /proc and /sys yet, and we would read them as the host's root.
 bool is_kernels(const Fd& found) {
-  return is_on_file_system(found, PROC_SUPER_MAGIC) || is_on_file_system(found, SYSFS_MAGIC);
+  const long kind = file_system_of(found);
+  return kind == PROC_SUPER_MAGIC || kind == SYSFS_MAGIC;
 }
 
 }  // namespace
@@ -49,12 +50,16 @@ std::optional<std::string> read_image_file(const Fd& found, const std::string& p
   return bytes;
 }
 
-ImageListing list_image_folder(const Fd& found, std::size_t most) {
+ImageListing list_image_folder(const Fd& found, std::size_t most, const std::function<bool(std::string_view)>& wanted) {
   ImageListing listing;
   if (!found || is_kernels(found)) return listing;
   try {
     listing.whole = visit_directory(
-        ".", found.get(), [&](std::string_view name) { listing.names.emplace_back(name); }, most);
+        ".", found.get(),
+        [&](std::string_view name) {
+          if (!wanted || wanted(name)) listing.names.emplace_back(name);
+        },
+        most);
   } catch (const Error&) {
     return {};
   }

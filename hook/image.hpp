@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -20,8 +21,10 @@ struct ImageListing {
   bool whole = true;
 };
 
-// At most `most` names; none unless the O_PATH descriptor is of an ordinary folder that can be read.
-ImageListing list_image_folder(const Fd& found, std::size_t most);
+// Those that are `wanted` of its first `most` names; none unless the O_PATH descriptor is of an ordinary folder that
+// can be read.
+ImageListing list_image_folder(const Fd& found, std::size_t most,
+                               const std::function<bool(std::string_view)>& wanted = nullptr);
 
 // Reads the container's root. A tenant chose all of it, so every path resolves inside the root, and a file's type is
 // checked on its descriptor before it is opened.

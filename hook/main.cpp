@@ -1,4 +1,5 @@
 // rocport-hook: gives a container that is being created its GPU nodes, their owner and the host's ROCm.
+#include <malloc.h>
 #include <unistd.h>
 
 #include "core/grant/spec.hpp"
@@ -20,6 +21,9 @@ int main(int argc, char** argv) {
       return asked ? 0 : 2;
     }
     umask(022);
+    // Memory that went back to the kernel would cost a page fault to use again, and we live for milliseconds.
+    mallopt(M_TRIM_THRESHOLD, 4 * kMiB);
+    mallopt(M_MMAP_THRESHOLD, kMiB);
     confine_hook();
     state = parse_state(read_all(STDIN_FILENO, kLargestSpec, "the OCI state on standard input"));
     run_prestart(HostPaths(), state);

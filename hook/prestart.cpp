@@ -122,8 +122,9 @@ class Start {
     if (grant_.rootless) {
       for (std::size_t at = 0; at < nodes_.nodes.size(); ++at) dev.mount_node(nodes_.nodes[at].node, binds_[at]);
     } else {
-      for (const std::string& text : dev.install(nodes_.nodes, in_user_namespace_))
+      for (const std::string& text : dev.install(nodes_.nodes, in_user_namespace_)) {
         trouble(text, grant_.insists_on_nodes());
+      }
     }
     for (const NodeLink& link : nodes_.links) dev.link(link);
     report_.nodes = nodes_.owner_text;
@@ -143,7 +144,8 @@ class Start {
     try {
       const Fd folder = dev_ ? dev_->own_folder(parent_of(kReportPath)) : Fd();
       if (!folder) fail("it has no /dev of its own");
-      write_atomically(folder, base_name(kReportPath), text, {.keep_attributes = false, .durable = false, .replace = false});
+      write_atomically(folder, base_name(kReportPath), text,
+                       {.keep_attributes = false, .durable = false, .replace = false});
     } catch (const Error& error) {
       log_note(state_.id,
                fmt::format("it gets no report, since {}. {}", error.what(), printable(join(lines_of(text), "; "))));
@@ -240,11 +242,8 @@ void run_prestart(const HostPaths& paths, const OciState& state) {
   const std::string config = bundle + "/config.json";
   const std::string text = read_file(config, kLargestSpec);
   if (!needs_parsing(text)) return;
-  std::optional<Container> container;
-  {
-    Json spec;
-    container = parse_spec(text, config, spec);
-  }
+  Json spec;
+  const std::optional<Container> container = parse_spec(text, config, spec);
   if (container && concerns_us(*container)) serve(paths, state, *container, bundle);
 }
 

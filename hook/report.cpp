@@ -42,6 +42,7 @@ std::string report_text(const Grant& grant, const Report& report) {
   }
   if (grant.gpus.empty()) {
     std::vector<std::string> paths;
+    paths.reserve(grant.listed.size());
     for (const ListedNode& listed : grant.listed) paths.push_back(listed.node.path);
     add("GPU", paths.empty() ? "none" : fmt::format("none booked; the engine has added {}", first_few(paths)));
   }

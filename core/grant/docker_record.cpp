@@ -31,8 +31,9 @@ Json read_docker_record(const Container& container, const char* name) {
 
 // The builder turns off both the log and the health check, and names the image by its id.
 bool is_docker_build_step(const Container& container) {
-  if (text_member(member(read_docker_record(container, "hostconfig.json"), "LogConfig"), "Type") != "none")
+  if (text_member(member(read_docker_record(container, "hostconfig.json"), "LogConfig"), "Type") != "none") {
     return false;
+  }
   const Json record = read_docker_record(container, "config.v2.json");
   const Json& config = member(record, "Config");
   return text_member(config, "Image").starts_with("sha256:") &&

@@ -38,8 +38,9 @@ std::vector<ListedNode> listed_amd_nodes(const Container& container, const Surro
   if (host.rootless && !container.is_served()) {
     for (const SpecMount& mount : container.mounts) {
       if (const auto minor = bound_render_minor(mount)) nodes.push_back({{mount.destination, kDrmMajor, *minor}});
-      if (mount.is_bind && mount.source == kKfdPath)
+      if (mount.is_bind && mount.source == kKfdPath) {
         nodes.push_back({{mount.destination, host.kfd.major, host.kfd.minor}});
+      }
     }
   }
   std::erase_if(nodes, [&](const ListedNode& listed) {

@@ -25,8 +25,9 @@ std::optional<std::uint32_t> IdMap::outside(std::uint32_t inside) const {
 
 std::optional<std::uint32_t> IdMap::inside(std::uint32_t outside) const {
   for (const Range& range : ranges_) {
-    if (outside >= range.outside && outside - range.outside < range.count)
+    if (outside >= range.outside && outside - range.outside < range.count) {
       return range.inside + (outside - range.outside);
+    }
   }
   return std::nullopt;
 }

@@ -17,7 +17,6 @@ struct RequestKey {
 constexpr RequestKey kGpusKey{"rocport.gpus", "AMD_VISIBLE_DEVICES"};
 constexpr RequestKey kRocmKey{"rocport.rocm", "ROCPORT_ROCM"};
 constexpr RequestKey kGroupKey{"rocport.group", "ROCPORT_GROUP"};
-constexpr std::array kRequestKeys = {kGpusKey, kRocmKey, kGroupKey};
 constexpr std::size_t kMostMisspelt = 8;
 
 // An annotation outranks its variable, even when it is empty.
@@ -35,8 +34,7 @@ std::string as_written(const Container& container, const RequestKey& key) {
 void add_misspelt(std::vector<std::string>& notes, const Container& container) {
   const auto check = [&](std::string_view name, std::string_view RequestKey::*spelling, bool is_ours) {
     if (notes.size() >= kMostMisspelt || (!is_ours && name.size() > 32)) return;
-    std::vector<std::string_view> known;
-    for (const RequestKey& key : kRequestKeys) known.push_back(key.*spelling);
+    const std::array known = {kGpusKey.*spelling, kRocmKey.*spelling, kGroupKey.*spelling};
     const auto nearest = std::ranges::min(known, {}, [&](auto key) { return edit_distance(name.substr(0, 64), key); });
     if (name == nearest || (!is_ours && edit_distance(name, nearest) > 2)) return;
     notes.push_back(fmt::format("{} is ignored: there is no such request; did you mean {}?", quote(name), nearest));

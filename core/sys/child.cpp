@@ -7,18 +7,20 @@
 
 #include <array>
 #include <csignal>
+#include <vector>
 
 #include "core/sys/error.hpp"
 #include "core/sys/fd.hpp"
 #include "core/sys/text.hpp"
 
-// The child writes places, each a mark, a name and a NUL; then one more mark, and its answer or error to the end.
+// The child writes places, each a mark, a name and a NUL; then one more mark, its answer or error, and the end mark.
 namespace rocport {
 namespace {
 
 constexpr char kPlaceMark = 'p';
 constexpr char kAnswerMark = 'a';
 constexpr char kErrorMark = 'e';
+constexpr std::string_view kEndMark = "\nend";
 
 [[noreturn]] void be_child(const Fd& parent, const std::function<std::string(const Progress&)>& work) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
@@ -26,24 +28,36 @@ constexpr char kErrorMark = 'e';
   for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
     if (stream != parent.get()) close(stream);
   }
-  const auto send = [&](char mark, std::string_view text) {
-    write_all(parent.get(), mark + std::string(text), "pipe");
+  const auto send = [&](std::string_view bytes) { write_all(parent.get(), bytes, "a pipe"); };
+  const auto send_last = [&](char mark, std::string_view text) {
+    for (const std::string_view part : {std::string_view(&mark, 1), text, kEndMark}) send(part);
   };
   try {
     try {
-      send(kAnswerMark, work([&](std::string_view place) { send(kPlaceMark, std::string(place) + '\0'); }));
+      send_last(kAnswerMark, work([&](std::string_view place) { send(kPlaceMark + std::string(place) + '\0'); }));
     } catch (const std::exception& error) {
-      send(kErrorMark, error.what());
+      send_last(kErrorMark, error.what());
     }
   } catch (...) {
     _exit(1);
   }
+  // At its exit the pipe would close only after the memory is freed.
+  close(parent.get());
   _exit(0);
 }
 
+// Children that have answered. They are waited for at the end, so that their exit costs us no time.
+struct Leavers {
+  std::vector<pid_t> pids;
+
+  ~Leavers() {
+    for (const pid_t pid : pids) waitpid(pid, nullptr, 0);
+  }
+};
+
 // False if the child fell silent before its end.
 bool read_to_end(const Fd& child, std::chrono::milliseconds patience, std::string& bytes) {
-  std::array<char, 65536> buffer;
+  std::array<char, 16384> buffer;
   while (true) {
     pollfd readable{.fd = child.get(), .events = POLLIN};
     const int ready = poll(&readable, 1, static_cast<int>(patience.count()));
@@ -73,9 +87,10 @@ ChildResult run_in_child(std::chrono::seconds patience, const std::function<std:
   std::string_view rest = bytes;
   while (rest.starts_with(kPlaceMark)) result.last_place = take_field(rest, '\0').substr(1);
   if (!ended) return result;
-  int status = 0;
-  waitpid(child, &status, 0);
-  if (status != 0 || rest.empty()) fail("a child process was cut short, with wait status {}", status);
+  static Leavers leavers;
+  leavers.pids.push_back(child);
+  if (!rest.ends_with(kEndMark)) fail("a child process was cut short");
+  rest.remove_suffix(kEndMark.size());
   if (rest.starts_with(kErrorMark)) fail("{}", rest.substr(1));
   result.answer = rest.substr(1);
   return result;

@@ -59,9 +59,13 @@ bool is_on_read_only_mount(const Fd& file) {
   return fstatfs(file.get(), &status) == 0 && (status.f_flags & ST_RDONLY) != 0;
 }
 
-bool is_on_file_system(const Fd& file, long magic) {
+long file_system_of(const Fd& file) {
   struct statfs status {};
-  return fstatfs(file.get(), &status) == 0 && status.f_type == magic;
+  return fstatfs(file.get(), &status) == 0 ? status.f_type : 0;
+}
+
+bool is_on_file_system(const Fd& file, long magic) {
+  return file_system_of(file) == magic;
 }
 
 }  // namespace rocport

@@ -21,6 +21,8 @@ Fd reopen_for_reading(const Fd& found, std::string_view name);
 std::uint64_t mount_id_of(const Fd& file);
 bool is_mount_root(const Fd& file);
 bool is_on_read_only_mount(const Fd& file);
+// Its magic number; 0 if that cannot be read.
+long file_system_of(const Fd& file);
 bool is_on_file_system(const Fd& file, long magic);
 
 }  // namespace rocport

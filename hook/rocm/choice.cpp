@@ -140,8 +140,10 @@ RocmPlan choose_in_child(const RocmRequest& request, const Container& container,
   std::vector<std::string> hung;
   while (hung.size() < kMostHungPlaces) {
     const ChildResult result = run_in_child(kPatience, [&](const Progress& progress) {
+      // Static, so that the child's exit frees it in one step.
+      static Chooser chooser(request, image, paths, hung, progress);
       std::string bytes;
-      put_field(bytes, Chooser(request, image, paths, hung, progress).choose(container, settings.rocm_prefixes));
+      put_field(bytes, chooser.choose(container, settings.rocm_prefixes));
       return bytes;
     });
     if (result.answer) {

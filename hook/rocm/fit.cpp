@@ -122,8 +122,9 @@ class Loader {
 
   Fault fault_of(const ScannedFile& file, std::string_view asked_as, std::string_view text, const Need& need) const {
     const bool of_libc = need.soname == "libc.so.6";
-    if (is_within(file.path, scan_.tree))
+    if (is_within(file.path, scan_.tree)) {
       return {fmt::format("{} {}", printable(base_name(file.path)), text), "", of_libc};
+    }
     return {fmt::format("the image lacks {}, and the host's {} {}", printable(asked_as), printable(file.path), text),
             std::string(asked_as), of_libc};
   }
@@ -152,8 +153,9 @@ Fit fit_tree(const TreeScan& scan, const LibraryLookup& image_library) {
   Loader loader(scan, image_library);
   std::vector<Fault> vetoes;
   for (const Offer& offer : scan.libraries) {
-    if (is_core_library(base_name(offer.path)))
+    if (is_core_library(base_name(offer.path))) {
       std::ranges::move(loader.load(offer.file).faults, std::back_inserter(vetoes));
+    }
   }
   if (!vetoes.empty()) fail("{}", explain(std::move(vetoes)));
 

@@ -1,18 +1,18 @@
 #include "hook/rocm/image_libraries.hpp"
 
 #include <algorithm>
-#include <functional>
 
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
 #include "hook/rocm/names.hpp"
 
 namespace rocport {
 namespace {
 
-// A desktop with all its development packages has about a tenth of this.
-constexpr std::size_t kMostLibrariesOfFolder = 50'000;
+// In a longer folder it is quicker to try each name that is wanted than to read them all.
+constexpr std::size_t kMostListed = 200;
 
 }  // namespace
 
@@ -23,15 +23,13 @@ ImageLibraries::ImageLibraries(const Image& image)
   sort_for_loader(cache_);
   std::vector<struct stat> seen;
   for (const std::string& path : default_library_folders()) {
-    const Fd folder = image.find(path);
+    Fd folder = image.find(path);
     if (!folder) continue;
     const struct stat status = status_of(folder);
     if (std::ranges::any_of(seen, [&](const struct stat& other) { return same_file(status, other); })) continue;
     seen.push_back(status);
-    folder_paths_.push_back(path);
-    ImageListing listing = list_image_folder(folder, kMostLibrariesOfFolder);
-    if (!listing.whole) fail("the image's {} has more than the limit of {} entries", path, kMostLibrariesOfFolder);
-    folder_entries_.push_back(std::move(listing.names));
+    ImageListing listing = list_image_folder(folder, kMostListed);
+    folders_.push_back({path, std::move(folder), std::move(listing)});
   }
 }
 
@@ -41,8 +39,9 @@ std::vector<std::string> ImageLibraries::candidates(const std::string& soname) c
     // A handful at most in any real cache; the bound keeps a made-up one from costing a look-up for each entry.
     if (entry.hardware == 0 && paths.size() < 8) paths.emplace_back(entry.path);
   }
-  for (std::size_t at = 0; at < folder_paths_.size(); ++at) {
-    if (std::ranges::binary_search(folder_entries_[at], soname)) paths.push_back(folder_paths_[at] + "/" + soname);
+  for (const auto& [path, folder, listing] : folders_) {
+    const bool has = listing.whole ? std::ranges::binary_search(listing.names, soname) : !!find_below(folder, soname);
+    if (has) paths.push_back(fmt::format("{}/{}", path, soname));
   }
   return paths;
 }
@@ -60,11 +59,20 @@ std::optional<ImageLibrary> ImageLibraries::find(const std::string& soname) cons
   return foreign;
 }
 
+std::vector<std::string> ImageLibraries::folders() const {
+  std::vector<std::string> paths;
+  std::ranges::transform(folders_, std::back_inserter(paths), &Folder::path);
+  return paths;
+}
+
 std::string ImageLibraries::find_core_library() const {
-  std::vector<std::string_view> names;
-  for (const LoaderCache::Entry& entry : cache_.entries) names.push_back(entry.name);
-  for (const auto& entries : folder_entries_) names.insert(names.end(), entries.begin(), entries.end());
-  std::erase_if(names, std::not_fn(is_core_library));
+  std::vector<std::string_view> names(kUsualCoreNames.begin(), kUsualCoreNames.end());
+  for (const LoaderCache::Entry& entry : cache_.entries) {
+    if (is_core_library(entry.name)) names.push_back(entry.name);
+  }
+  for (const Folder& folder : folders_) {
+    std::ranges::copy_if(folder.listing.names, std::back_inserter(names), is_core_library);
+  }
   constexpr std::size_t most = 32;
   for (const std::string_view name : std::span(names).first(std::min(names.size(), most))) {
     for (const std::string& path : candidates(std::string(name))) {
@@ -79,10 +87,10 @@ void ImageLibraries::require_native_glibc() const {
   if (libc && libc->facts.native) return;
   const std::string ours = machine_name(native_machine());
   if (libc) fail("it is built for {}, and the image for {}", ours, machine_name(libc->facts.machine));
-  for (std::size_t at = 0; at < folder_paths_.size(); ++at) {
-    for (const std::string& name : folder_entries_[at]) {
+  for (const Folder& folder : folders_) {
+    for (const std::string& name : folder.listing.names) {
       if (name.starts_with("ld-musl")) fail("it needs glibc, and the image has musl");
-      if (contains(name, "-linux-gnu") && image_.find(fmt::format("{}/{}/libc.so.6", folder_paths_[at], name))) {
+      if (contains(name, "-linux-gnu") && image_.find(fmt::format("{}/{}/libc.so.6", folder.path, name))) {
         fail("it is built for {}, and the image for {}", ours, printable(name));
       }
     }

@@ -31,16 +31,21 @@ class ImageLibraries {
   const LoaderCache& cache() const { return cache_; }
 
   // The loader's default folders that the image has.
-  const std::vector<std::string>& folders() const { return folder_paths_; }
+  std::vector<std::string> folders() const;
 
  private:
+  struct Folder {
+    std::string path;
+    Fd handle;
+    ImageListing listing;
+  };
+
   std::vector<std::string> candidates(const std::string& soname) const;
 
   const Image& image_;
   std::string cache_bytes_;
   LoaderCache cache_;
-  std::vector<std::string> folder_paths_;
-  std::vector<std::vector<std::string>> folder_entries_;
+  std::vector<Folder> folders_;
 };
 
 }  // namespace rocport

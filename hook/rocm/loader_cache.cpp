@@ -97,6 +97,7 @@ LoaderCache read_new_format(CacheBytes& bytes, std::uint64_t start) {
   const auto header = bytes.record<NewHeader>(start);
   if (header.byte_order != 0 && header.byte_order != kLittleEndian) bytes.refuse("it is for another byte order");
   LoaderCache cache;
+  cache.entries.reserve(std::min<std::uint32_t>(header.entry_count, 1 << 14));
   for (std::uint64_t at = 0; at < header.entry_count; ++at) {
     const auto entry = bytes.record<NewEntry>(start + sizeof header + at * sizeof(NewEntry));
     cache.entries.push_back(bytes.entry(entry.basic, start, entry.hardware));
@@ -131,6 +132,11 @@ std::string_view take_digits(std::string_view& text) {
 bool comes_before(const LoaderCache::Entry& first, const LoaderCache::Entry& second) {
   std::string_view one = first.name;
   std::string_view other = second.name;
+  // Neighbours share most of their names. A run of digits must be compared whole.
+  std::size_t same = std::ranges::mismatch(one, other).in1 - one.begin();
+  while (same > 0 && is_digit(one[same - 1])) --same;
+  one.remove_prefix(same);
+  other.remove_prefix(same);
   while (!one.empty() && !other.empty()) {
     if (is_digit(one[0]) != is_digit(other[0])) return is_digit(one[0]);
     if (is_digit(one[0])) {
@@ -171,9 +177,11 @@ LoaderCache parse_loader_cache(std::string_view bytes, std::string_view name) {
 }
 
 void sort_for_loader(LoaderCache& cache) {
-  // Usually a long sorted run, the image's, with a few entries after it.
+  // Usually one or two sorted runs.
   const auto unsorted = std::ranges::is_sorted_until(cache.entries, comes_before);
-  std::stable_sort(unsorted, cache.entries.end(), comes_before);
+  if (!std::is_sorted(unsorted, cache.entries.end(), comes_before)) {
+    std::stable_sort(unsorted, cache.entries.end(), comes_before);
+  }
   std::ranges::inplace_merge(cache.entries, unsorted, comes_before);
 }
 
@@ -187,12 +195,16 @@ std::string write_loader_cache(LoaderCache cache) {
   sort_for_loader(cache);
   const std::size_t strings_start = sizeof(NewHeader) + cache.entries.size() * sizeof(NewEntry);
   std::string strings;
+  std::size_t most = 0;
+  for (const LoaderCache::Entry& entry : cache.entries) most += entry.path.size() + 1;
+  strings.reserve(most + 4);
   const auto store = [&](std::string_view text) {
     const auto offset = static_cast<std::uint32_t>(strings_start + strings.size());
     strings.append(text).push_back('\0');
     return offset;
   };
   std::string bytes(sizeof(NewHeader), '\0');
+  bytes.reserve(strings_start + strings.capacity());
   for (const LoaderCache::Entry& entry : cache.entries) {
     const std::uint32_t path = store(entry.path);
     const std::uint32_t name =

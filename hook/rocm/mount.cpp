@@ -69,14 +69,14 @@ std::string RocmMount::place() const {
 
 std::vector<std::string> RocmMount::prepare(const ContainerDev* dev) {
   if (plan_.leaves_no_trace) {
-    if (dev != nullptr) hidden_point_ = dev->own_folder(kHiddenSideFolder);
-    if (!hidden_point_) fail("a build step gets ROCm under /dev, and this one has no /dev of its own");
+    if (dev != nullptr) side_point_ = dev->own_folder(kHiddenSideFolder);
+    if (!side_point_) fail("a build step gets ROCm under /dev, and this one has no /dev of its own");
     return {
         fmt::format("this is a build step, so its root is left alone: run the tools from {0}/rocm/bin, with "
                     "LD_LIBRARY_PATH={0}/rocm/lib:{0}/lib",
                     kHiddenSideFolder)};
   }
-  editor_.folder(kSideFolder);
+  side_point_ = editor_.folder(kSideFolder);
   if (!plan_.loader_cache.empty()) prepare_cache();
   prepare_places();
 
@@ -142,12 +142,11 @@ void RocmMount::prepare_ldconfig() {
 }
 
 void RocmMount::attach() {
-  const bool in_root = !plan_.leaves_no_trace;
   // Looked up before anything covers them: the image's /opt/rocm may be a link to the tree's own path.
   const Fd usual = covers_usual_place_ ? editor_.folder(kUsualPlace) : Fd();
-  const Fd cache = in_root && !plan_.loader_cache.empty() ? editor_.file(kLoaderCachePath) : Fd();
+  const Fd cache = !plan_.leaves_no_trace && !plan_.loader_cache.empty() ? editor_.file(kLoaderCachePath) : Fd();
   const DetachedMount side = DetachedMount::tmpfs(container_.mount_label, false);
-  side.attach(in_root ? editor_.folder(kSideFolder) : std::move(hidden_point_), kSideFolder);
+  side.attach(side_point_, kSideFolder);
   for (const SideFile& file : plan_.side_files) {
     if (file.is_link) {
       make_nested_link(side.root(), file.name, file.source);
@@ -175,8 +174,9 @@ void RocmMount::fill_with_tree(const Fd& side) {
   if (!lies_below_usual_place(plan_.tree)) return tree_.attach(nested_folder(side, "rocm"), kUsualPlace);
   const std::string inner = plan_.tree.substr(std::string_view(kUsualPlace).size() + 1);
   tree_.attach(nested_folder(side, "rocm/" + inner), plan_.tree);
-  for (const std::string& name : tree_entries_)
+  for (const std::string& name : tree_entries_) {
     make_nested_link(side, "rocm/" + name, fmt::format("{}/{}", inner, name));
+  }
   make_nested_link(side, "rocm/core", inner);
 }
 

@@ -38,8 +38,8 @@ class RocmMount {
   DetachedMount tree_;
   std::vector<std::string> tree_entries_;
   std::map<std::string, DetachedMount> side_files_;
-  // Set for a build step, whose side folder is under /dev.
-  Fd hidden_point_;
+  // For a build step it is under /dev.
+  Fd side_point_;
   bool at_own_path_ = false;
   bool covers_usual_place_ = false;
 };

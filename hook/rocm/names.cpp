@@ -17,6 +17,8 @@ bool is_part_of_glibc(std::string_view soname) {
 }
 
 bool is_core_library(std::string_view name) {
+  // This sees every name of every folder that is searched.
+  if (!name.starts_with("libhsa") && !name.starts_with("libamd")) return false;
   return starts_with_any(name, {"libhsa-runtime64.", "libhsa-runtime64-", "libamdhip64.", "libamdhip64-",
                                 "libamd_comgr.", "libamd_comgr-"}) &&
          contains(name, ".so");

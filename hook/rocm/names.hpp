@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <string>
 #include <string_view>
 
@@ -9,6 +10,13 @@ namespace rocport {
 constexpr const char* kUsualPlace = "/opt/rocm";
 // A tmpfs of each container's own, with all that differs from tree to tree.
 constexpr const char* kSideFolder = "/opt/rocport";
+
+// AMD SMI's, under the name that PyTorch tries.
+constexpr std::string_view kSmiLibrary = "libamd_smi.so";
+
+// What to try in a folder that is too long to list. A whole ROCm has one of them.
+constexpr auto kUsualCoreNames =
+    std::to_array<std::string_view>({"libhsa-runtime64.so.1", "libhsa-runtime64.so", "libamdhip64.so"});
 
 // These come as a set with the image's loader, and are never replaced.
 bool is_part_of_glibc(std::string_view soname);

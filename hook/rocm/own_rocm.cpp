@@ -21,7 +21,7 @@ namespace {
 // An image with PyTorch and a few conda environments takes about a fifth of each.
 constexpr std::size_t kMostLookUps = 1000;
 constexpr std::size_t kMostEntries = 50'000;
-constexpr std::size_t kMostEntriesOfOne = 2000;
+constexpr std::size_t kMostEntriesOfOne = 1000;
 // Of a list in a variable, the program's words, or a hub.
 constexpr std::size_t kMostItems = 64;
 constexpr std::size_t kMostWords = 24;
@@ -37,8 +37,6 @@ constexpr auto kKnownFolders = std::to_array<std::string_view>(
     {"torch",  "_rocm_sdk_core", "lib",         "lib64",  "torch.libs", "triton", "amd",           "amdsmi",
      "jaxlib", "tensorflow",     "onnxruntime", "capi",   "llama_cpp",  "vllm",   "ollama",        "libtorch",
      "libs",   "_internal",      "env",         ".local", ".pyenv",     ".pixi",  "site-packages", "dist-packages"});
-constexpr auto kKnownCoreNames =
-    std::to_array<std::string_view>({"libhsa-runtime64.so.1", "libhsa-runtime64.so", "libamdhip64.so"});
 constexpr auto kHubs = std::to_array<std::string_view>(
     {"envs", ".envs", "venvs", ".venvs", "virtualenvs", ".virtualenvs", "versions", "backends"});
 constexpr auto kSystemFolders = std::to_array<std::string_view>(
@@ -49,7 +47,7 @@ bool is_among(const auto& names, std::string_view name) {
 }
 
 bool leads_to_libraries(std::string_view name) {
-  if (contains(name, ".so") || name.ends_with("-info") || name.ends_with(".py")) return false;
+  if (name.ends_with(".py") || name.ends_with("-info") || contains(name, ".so")) return false;
   const bool is_interpreter = name.starts_with("python") && name.find_first_not_of("0123456789.t", 6) == name.npos;
   return is_interpreter || is_among(kKnownFolders, name) || is_among(kHubs, name) || name.ends_with(".libs") ||
          name.starts_with("hip") ||
@@ -91,8 +89,9 @@ class RocmSearch {
     find_usual_tree();
     if (found_.path.empty()) follow_spec();
     drain();
-    for (const char* hub : {"/opt", "/usr/local", "/usr/local/lib", "/usr/lib", "/home", "/srv", "/"})
+    for (const char* hub : {"/opt", "/usr/local", "/usr/local/lib", "/usr/lib", "/home", "/srv", "/"}) {
       add(hub, Reach::hub);
+    }
     for (const char* folder : {"/usr/lib64", "/root"}) add(folder);
     drain();
     return std::move(found_);
@@ -126,8 +125,9 @@ class RocmSearch {
           "UV_PROJECT_ENVIRONMENT", "CONDA_DIR", "MAMBA_ROOT_PREFIX", "ROCM_PATH", "ROCM_HOME", "HIP_PATH", "HOME"}) {
       for (const std::string& folder : absolute_items(container_.variable(name), here)) add(folder);
     }
-    for (const std::string& folder : absolute_items(container_.variable("CONDA_ENVS_PATH"), here))
+    for (const std::string& folder : absolute_items(container_.variable("CONDA_ENVS_PATH"), here)) {
       add(folder, Reach::hub);
+    }
     for (const std::string& file : absolute_items(container_.variable("LD_PRELOAD"), here)) add(parent_of(file));
     std::vector<std::pair<std::string, Fd>> searched;
     for (const std::string& folder : program_folders(container_)) {
@@ -191,8 +191,9 @@ class RocmSearch {
   }
 
   void drain() {
-    for (; !queue_.empty() && found_.path.empty(); queue_.pop_front())
+    for (; !queue_.empty() && found_.path.empty(); queue_.pop_front()) {
       visit(queue_.front().first, queue_.front().second);
+    }
   }
 
   void visit(const std::string& path, Reach reach) {
@@ -200,12 +201,15 @@ class RocmSearch {
     if (!folder) return;
     const struct stat status = status_of(folder);
     if (!S_ISDIR(status.st_mode) || !seen_.emplace(status.st_dev, status.st_ino, reach).second) return;
-    ImageListing listing = list_image_folder(folder, std::min(kMostEntriesOfOne, entries_left_));
-    entries_left_ -= listing.names.size();
+    const auto matters = [&](std::string_view name) {
+      --entries_left_;
+      return reach == Reach::hub || is_core_library(name) || name == kSmiLibrary || leads_on(name);
+    };
+    ImageListing listing = list_image_folder(folder, std::min(kMostEntriesOfOne, entries_left_), matters);
     if (!listing.whole) {
       found_.cut_short = true;
       listing.names.insert(listing.names.begin(), kKnownFolders.begin(), kKnownFolders.end());
-      listing.names.insert(listing.names.begin(), kKnownCoreNames.begin(), kKnownCoreNames.end());
+      listing.names.insert(listing.names.begin(), kUsualCoreNames.begin(), kUsualCoreNames.end());
     }
     const auto below = [&](const std::string& name) { return fmt::format("{}/{}", path == "/" ? "" : path, name); };
     std::size_t strangers = 0;
@@ -214,8 +218,8 @@ class RocmSearch {
         found_.path = below(name);
         return;
       }
-      found_.has_smi |= name == "libamd_smi.so" && path.ends_with("/amdsmi");
-      if (leads_to_libraries(name) || programs_.contains(name)) {
+      found_.has_smi |= name == kSmiLibrary && path.ends_with("/amdsmi");
+      if (leads_on(name)) {
         add(below(name), is_among(kHubs, name) ? Reach::hub : Reach::named);
       } else if (reach == Reach::hub && is_worth_a_look(below(name), name)) {
         found_.cut_short |= strangers == kMostItems;
@@ -223,6 +227,8 @@ class RocmSearch {
       }
     }
   }
+
+  bool leads_on(std::string_view name) const { return leads_to_libraries(name) || programs_.contains(name); }
 
   // A volume that nothing points to may be huge, or hung. The loader's own folders are searched apart.
   bool is_worth_a_look(const std::string& path, std::string_view name) const {
@@ -233,7 +239,7 @@ class RocmSearch {
   const Image& image_;
   const Container& container_;
   OwnRocm found_;
-  std::set<std::string> programs_;
+  std::set<std::string, std::less<>> programs_;
   std::deque<std::pair<std::string, Reach>> queue_;
   std::set<std::pair<std::string, Reach>> queued_;
   std::set<std::tuple<dev_t, ino_t, Reach>> seen_;

@@ -14,6 +14,10 @@ namespace {
 constexpr std::string_view kBareLibdrm = "libdrm_amdgpu.so";
 constexpr const char* kLibdrm = "libdrm_amdgpu.so.1";
 
+std::string_view last_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+
 // The image's own win, unless they belong to a ROCm that the container has asked to have replaced.
 std::optional<ImageLibrary> library_that_wins(const ImageFacts& image, const std::string& soname) {
   const bool replaces_own = !image.own_rocm.empty();
@@ -38,14 +42,14 @@ std::vector<std::string> plan_libraries(RocmPlan& plan, const Fit& fit, const Im
   for (const std::string& path : fit.libraries) {
     const std::string name = base_name(path);
     // PyTorch tries this name before the copy in the amdsmi package, and would end up with both.
-    if (name == "libamd_smi.so" && image.has_own_smi) continue;
+    if (name == kSmiLibrary && image.has_own_smi) continue;
     if (!keeps_own(image, name)) paths.push_back(fmt::format("{}/{}", kUsualPlace, path));
   }
   for (const auto& [soname, host_path] : fit.side_libraries) {
     plan.side_files.push_back({"lib/" + soname, host_path});
     paths.push_back(fmt::format("{}/lib/{}", kSideFolder, soname));
   }
-  const auto named = [&](std::string_view name) { return std::ranges::find(paths, name, base_name); };
+  const auto named = [&](std::string_view name) { return std::ranges::find(paths, name, last_name); };
   if (named(kBareLibdrm) != paths.end() || keeps_own(image, std::string(kBareLibdrm))) return paths;
   std::string target = named(kLibdrm) != paths.end() ? *named(kLibdrm) : "";
   if (const auto own = target.empty() ? library_that_wins(image, kLibdrm) : std::nullopt) target = own->path;
@@ -60,7 +64,7 @@ std::string extended_cache(const LoaderCache& own, const std::vector<std::string
   LoaderCache cache{.hardware_folders = own.hardware_folders};
   cache.entries.reserve(paths.size() + own.entries.size());
   for (const std::string_view path : paths) {
-    const LoaderCache::Entry entry{path.substr(path.rfind('/') + 1), path, native_library_flags()};
+    const LoaderCache::Entry entry{last_name(path), path, native_library_flags()};
     const auto present = entries_named(own, entry.name);
     if (present.empty() || present.front() != entry) cache.entries.push_back(entry);
   }
@@ -135,7 +139,7 @@ RocmPlan plan_rocm(const RocmTree& tree, const TreeScan& scan, const ImageFacts&
     plan.names_table = scan.names_table;
     plan.side_files.push_back({base_name(scan.names_table), scan.names_table});
   }
-  plan.adds_opencl_vendor = !image.has_amd_opencl_vendor && std::ranges::count(paths, "libamdocl64.so", base_name) != 0;
+  plan.adds_opencl_vendor = !image.has_amd_opencl_vendor && std::ranges::count(paths, "libamdocl64.so", last_name) != 0;
   plan_tools(plan, fit, image);
   return plan;
 }

@@ -113,15 +113,17 @@ class TreeScanner {
       const bool is_usual = is_within(folder, kUsualPlace) && !is_within(folder, scan_.tree);
       const std::string here = is_usual ? scan_.tree + folder.substr(std::string_view(kUsualPlace).size()) : folder;
       const std::uint32_t file = native_file(fmt::format("{}/{}", here, soname));
-      if (file != kNoFile)
+      if (file != kNoFile) {
         return {.soname = soname, .file = file, .by_search_path = is_in_tree(user) && is_in_tree(file)};
+      }
     }
     std::vector<std::string> candidates = {in_tree("lib/" + soname), in_tree("lib64/" + soname)};
     for (const LoaderCache::Entry& entry : entries_named(host_cache_, soname)) {
       if (entry.hardware == 0) candidates.emplace_back(entry.path);
     }
-    for (const std::string& folder : default_library_folders())
+    for (const std::string& folder : default_library_folders()) {
       candidates.push_back(fmt::format("{}/{}", folder, soname));
+    }
     for (const std::string& candidate : candidates) {
       if (const std::uint32_t file = native_file(candidate); file != kNoFile) return {.soname = soname, .file = file};
     }

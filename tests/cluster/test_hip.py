@@ -99,7 +99,8 @@ def runner_for(engine):
     """Makes a function that runs a command with these options, and returns its output."""
     def runner(*options, volumes=SYS, user="nobody", image="debian"):
         mounts = [f"--volume={source}:{target}:ro" for target, source in volumes.items()]
-        return lambda *command: engine.run([f"--user={user}", *mounts, *options], f"/lab/images/{image}", *command).stdout
+        return lambda *command: engine.run([f"--user={user}", *mounts, *options], f"/lab/images/{image}",
+                                           *command).stdout
 
     return runner
 

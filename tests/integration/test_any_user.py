@@ -10,7 +10,8 @@ from lab.images import IMAGE_RENDER_GID, OPENS, Seen, opens, parse_probe, result
 from lab.machine import RENDER_GID, Card, Machine
 
 DOORS = pytest.mark.parametrize("door", ["shim", "hook"])
-ENGINES = pytest.mark.parametrize("way", [Way("debian13", 2, "docker", "runc", "shim"), Way("debian13", 2, "docker", "runc", "cdi"),
+ENGINES = pytest.mark.parametrize("way", [Way("debian13", 2, "docker", "runc", "shim"),
+                                          Way("debian13", 2, "docker", "runc", "cdi"),
                                           Way("debian13", 2, "podman", "crun", "hook")], ids=str)
 NODES = tuple(opens(128))
 REPORT = ("cat", "/dev/rocport/report")
@@ -26,13 +27,15 @@ def test_exec_as_anyone_opens_the_gpu_of_a_container_that_starts_as_root(host, w
     door = Door(host, way)
     for wishes, result in ({}, OPENS), ({"group": "render"}, "EACCES"):
         container = door.engine.start(door.options("0", "0:0", wishes), images.busybox(host))
-        assert results(door.engine("exec", "--user=1000:1000", container, "probe").stdout) == dict.fromkeys(NODES, result)
+        output = door.engine("exec", "--user=1000:1000", container, "probe").stdout
+        assert results(output) == dict.fromkeys(NODES, result)
 
 
 def test_listed_nodes_stay_open_to_those_who_could_open_them(host):
     host.run("rocport", "configure", "docker", "--default")
     docker = Docker(host, None)
-    container = docker.start(["--device=/dev/kfd", "--device=/dev/dri", "--user=65534", "--cap-drop=all"], images.busybox(host))
+    container = docker.start(["--device=/dev/kfd", "--device=/dev/dri", "--user=65534", "--cap-drop=all"],
+                             images.busybox(host))
     for user, result in ("65534", OPENS), ("0", OPENS), (f"1000:{RENDER_GID}", OPENS), ("1000:1000", "EACCES"):
         seen = parse_probe(docker("exec", f"--user={user}", container, "probe", *NODES).stdout)
         assert seen == dict.fromkeys(NODES, Seen(result, 65534, IMAGE_RENDER_GID, 0o660))
@@ -62,7 +65,8 @@ def test_render_nodes_alone_open_with_no_kfd_rocm_or_booking(new_host, door):
 @ENGINES
 def test_a_request_opens_under_any_mount_over_its_nodes(host, way):
     door, before = Door(host, way), host_nodes(host)
-    for mount in "--volume=/dev/dri:/dev/dri", "--volume=/dev/dri:/dev/dri:ro,rshared", "--tmpfs=/dev/dri", "--volume=/dev:/dev":
+    for mount in ("--volume=/dev/dri:/dev/dri", "--volume=/dev/dri:/dev/dri:ro,rshared", "--tmpfs=/dev/dri",
+                  "--volume=/dev:/dev"):
         seen = results(door.run("0", images.busybox(host), "probe", *opens(128, 129), extra=[mount]).stdout)
         # ROCr passes over a node that gives either of these, and fails for all GPUs on EACCES.
         assert seen.pop("/dev/dri/renderD129") in ("EPERM", "ENOENT") and seen == opens(128), mount
@@ -84,7 +88,8 @@ def test_rocm_finds_a_renamed_node_or_the_report_says_why_not(host):
     docker, image = Docker(host), rocm.slim_image(host)
 
     def run(devices, *command):
-        options = ["--runtime=rocport", "--user=65534", "--volume=/sys:/sys:ro", *(f"--device={each}" for each in devices)]
+        options = ["--runtime=rocport", "--user=65534", "--volume=/sys:/sys:ro",
+                   *(f"--device={each}" for each in devices)]
         return docker.run(options, image, *command).stdout
 
     for devices in (["/dev/kfd", "/dev/dri/renderD129:/dev/dri/renderD128"], ["/dev/kfd", "/dev/dri/amd-dgpu"],
@@ -113,9 +118,11 @@ def test_the_settings_give_the_hosts_defaults(host, door):
     def run(settings, **wishes):
         host.write(bundles.SETTINGS, settings)
         annotations = {f"rocport.{key}": value for key, value in {"gpus": "0", **wishes}.items()}
-        return bundles.run(host, bundles.spec(rocm.slim_image(host), *REPORT, uid=0, annotations=annotations), door).stdout
+        config = bundles.spec(rocm.slim_image(host), *REPORT, uid=0, annotations=annotations)
+        return bundles.run(host, config, door).stdout
 
-    assert run("") == ("GPU: 0 (pci-0000-3d-00.0, gfx90a), at /dev/dri/renderD128\nNodes: owner 0, group 109, mode 0666\n"
+    assert run("") == ("GPU: 0 (pci-0000-3d-00.0, gfx90a), at /dev/dri/renderD128\n"
+                       "Nodes: owner 0, group 109, mode 0666\n"
                        "ROCm: the host's ROCm 6.1.2 (/opt/rocm-6.1.2), read-only at /opt/rocm\n")
     assert "group 50, mode 0660\nROCm: none, as the host's setting" in run('rocm = "none"\ngroup = "staff"')
     assert "group 7, mode 0660\nROCm: the host's" in run('rocm = "none"\ngroup = 50', rocm="auto", group="7")
@@ -137,7 +144,8 @@ kill $!; wait
               "--device=/dev/kfd --device=/dev/dri/renderD129 --user=1000": OPENS,
               "--runtime=runc --device=amd.com/gpu=1 --user=1000": "add --group-add 992",
               "--runtime=runc --device=amd.com/gpu=1 --user=1000 --group-add=992": OPENS}),
-    (100000, {"--env=AMD_VISIBLE_DEVICES=1": OPENS, "--env=AMD_VISIBLE_DEVICES=1 --user=1000:1000": "On the outer host"}),
+    (100000, {"--env=AMD_VISIBLE_DEVICES=1": OPENS,
+              "--env=AMD_VISIBLE_DEVICES=1 --user=1000:1000": "On the outer host"}),
 ], ids=["a group", "root's group"])
 def test_docker_in_an_unprivileged_lxc(host, gid, outcomes):
     host.write("/tmp/inside.sh", LXC)
@@ -146,8 +154,8 @@ def test_docker_in_an_unprivileged_lxc(host, gid, outcomes):
         chown 100000:{gid} /dev/kfd /dev/dri/render*
         mkdir /sys/fs/cgroup/lxc; chown -R 100000:100000 /sys/fs/cgroup/lxc /etc/docker""")
     output = host.sh("echo $$ >/sys/fs/cgroup/lxc/cgroup.procs; exec unshare --user --map-users=0:100000:65536 "
-                     "--map-groups=0:100000:65536 --setuid 0 --setgid 0 --mount --pid --net --ipc --uts --cgroup --fork "
-                     "--mount-proc sh /tmp/inside.sh").stdout
+                     "--map-groups=0:100000:65536 --setuid 0 --setgid 0 --mount --pid --net --ipc --uts --cgroup "
+                     "--fork --mount-proc sh /tmp/inside.sh").stdout
     for outcome, seen in zip(outcomes.values(), output.split("==\n")[:-1], strict=True):
         assert results(seen) == opens(129) if outcome == OPENS else outcome in seen and "keep-groups" not in seen, seen
 

@@ -305,7 +305,7 @@ def test_run_tries_the_users_image_and_prints_its_report(host):
     assert "through the shim: ROCm: the image's own (/a/b/lib/libamdhip64.so.6)" in report
     assert "through CDI: Nodes: owner 1234" in report and f"as the image's user gave {NO_DRIVER}" in report
     assert "through the hook: ROCm: none: the host's ROCm 6.1.2" in said(podman.image(images.busybox(host)))
-    assert "no engine could try the image '--absent'" in host.run("rocport", "doctor", "--run", "--image=--absent",
-                                                                   check=False).stdout
+    absent = host.run("rocport", "doctor", "--run", "--image=--absent", check=False)
+    assert absent.returncode == 1 and "no engine could try the image '--absent'" in absent.stdout
     assert host.run("rocport", "doctor", "--image", "own", check=False).returncode == 2
     assert docker("ps", "--all", "--quiet").stdout == podman("ps", "--all", "--quiet").stdout == ""

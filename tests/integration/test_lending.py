@@ -64,6 +64,7 @@ def shared_host():
      "mkdir a/b/c/bin; touch a/b/c/bin/serve; ln -s /a/b/c/bin/serve bin/serve"),
     (f"/a/b/c/{SITE}/torch/lib/{HIP}", {"args": ["sh", "-c", f"{REPORT}; exit; /tmp/start"]},
      "mkdir a/b/c/bin; touch a/b/c/bin/python; echo '#!/a/b/c/bin/python' >tmp/start"),
+    (f"{LIBRARIES[4:]}/libhsa-runtime64.so.1", {}, f"cd .{LIBRARIES}; seq 10000 | xargs touch"),
     (f"/usr/local/{SITE}/torch/lib/{HIP}", {}, f"cd usr/local/{SITE}; seq 10000 | xargs touch"),
 ])
 def test_an_image_with_a_rocm_of_its_own_is_lent_nothing(shared_host, file, process, script):
@@ -91,8 +92,8 @@ def test_the_search_is_bounded_and_stays_in_the_image(host, tree):
     state = "find /canary -printf '%p %y %m %s %C@ %A@\\n'"
     host.sh(state)
     before = host.sh(state).stdout
-    config = bundles.wrap_hook(spec_for(image, f"{REPORT}; exit; serve", env=["PYTHONPATH=/proc/1/root/canary:/../canary"]),
-                               "strace", "-fo/tmp/trace", "-eopenat2")
+    config = spec_for(image, f"{REPORT}; exit; serve", env=["PYTHONPATH=/proc/1/root/canary:/../canary"])
+    bundles.wrap_hook(config, "strace", "-fo/tmp/trace", "-eopenat2")
     report = bundles.run(host, config, "none").stdout
     assert LENT in report and "too large to search it all" in report
     assert 1000 < host.read("/tmp/trace").count("openat2(") < 1300
@@ -100,8 +101,8 @@ def test_the_search_is_bounded_and_stays_in_the_image(host, tree):
 
 
 @pytest.mark.parametrize("target", ["/canary", "../../../../../../canary", "/proc/1/root/canary", "/data"])
-@pytest.mark.parametrize("link", ["usr/bin", "etc/OpenCL", "etc/OpenCL/vendors", "etc/ld.so.cache", "etc/ld.so.cache.image",
-                                  "opt/rocport/rocm", "opt/rocm-6.1.2"])
+@pytest.mark.parametrize("link", ["usr/bin", "etc/OpenCL", "etc/OpenCL/vendors", "etc/ld.so.cache",
+                                  "etc/ld.so.cache.image", "opt/rocport/rocm", "opt/rocm-6.1.2"])
 def test_what_is_written_never_follows_a_link_out_of_the_image(shared_host, link, target):
     host = shared_host
     host.sh("mkdir -p /canary; cd /opt/rocm/lib; cp -u libhsakmt.so.1 libamdocl64.so")
@@ -116,12 +117,13 @@ def test_what_is_written_never_follows_a_link_out_of_the_image(shared_host, link
 @pytest.mark.parametrize("way", WAYS, ids=str)
 def test_tools_run_by_name_and_a_rocm_that_is_installed_later_wins(host, tree, way):
     door, image = Door(host, way), rocm.slim_image(host)
-    by_name = "env LD_PRELOAD=/stand-in.so rocminfo"
-    assert listed_gpus(door.run("0", image, "sh", "-c", by_name, sysfs=True).stdout) == FIRST
+    by_name = door.run("0", image, "rocminfo", extra=["--env=LD_PRELOAD=/stand-in.so"], sysfs=True)
+    assert listed_gpus(by_name.stdout) == FIRST
     install = ("mkdir /opt/rocm-9.9.0; busybox cp -a /opt/rocm/. /opt/rocm-9.9.0; mkdir -p /etc/alternatives;"
                "busybox ln -s /opt/rocm-9.9.0 /etc/alternatives/rocm; busybox ln -sfn /etc/alternatives/rocm /opt/rocm;"
-               "echo mine >/opt/rocm/lib/file; rm /opt/rocm/bin/rocminfo; busybox cp /bin/busybox /opt/rocm/bin/rocminfo")
-    loaded = f"busybox readlink -f $(LD_TRACE_LOADED_OBJECTS=1 {tree}/bin/rocminfo | busybox awk '/libhsa/ {{print $3}}' | busybox head -1)"
+               "echo mine >/opt/rocm/lib/file; busybox cp -f /bin/busybox /opt/rocm/bin/rocminfo")
+    loaded = (f"busybox readlink -f $(LD_TRACE_LOADED_OBJECTS=1 {tree}/bin/rocminfo |"
+              "busybox awk '/libhsa-runtime/ {print $3}')")
     script = f"{install}; {loaded}; ldconfig; {loaded}; rocminfo 2>&1 || true"
     before, after, tool = door.run("0", image, "sh", "-ec", script, user="0:0").stdout.splitlines()
     assert before == after and before.startswith("/opt/rocm-9.9.0/lib/") and "applet not found" in tool
@@ -137,9 +139,10 @@ def test_the_images_entries_programs_and_vendors_stay_and_win(host, tree):
     entries = set(host.run("chroot", image, "/bin/ldconfig", "-p").stdout.splitlines()[1:-1])
     assert any("/opt/rocm_tools/lib/libattr" in entry for entry in entries)
     assert entries < set(run(host, image, "ldconfig -p").stdout.splitlines())
-    assert run(host, image, "rocminfo; cat /etc/OpenCL/vendors/*").stdout.split() == ["own", "libpocl.so.2", "libamdocl64.so"]
+    output = run(host, image, "rocminfo; cat /etc/OpenCL/vendors/*").stdout
+    assert output.split() == ["own", "libpocl.so.2", "libamdocl64.so"]
     assert host.path(f"{image}/etc/ld.so.cache").read_bytes() == cache
-    by_bare_name = "LD_TRACE_LOADED_OBJECTS=1 LD_PRELOAD=libdrm_amdgpu.so /opt/rocm/bin/rocminfo | grep 'libdrm_amdgpu.so =>'"
+    by_bare_name = "LD_TRACE_LOADED_OBJECTS=1 LD_PRELOAD=libdrm_amdgpu.so /opt/rocm/bin/rocminfo | grep 'gpu.so =>'"
     assert run(host, image, f"{by_bare_name}; ldconfig; {by_bare_name}").stdout.count("/opt/rocport/lib/") == 2
     # With nothing lent, what is left in the root is in nobody's way.
     run(host, image, "mkdir -p /opt/rocm/lib; echo mine >/opt/rocm/lib/file", gpus="none")
@@ -160,9 +163,11 @@ def test_two_containers_on_one_root_each_keep_their_tree(host, tree):
     host.sh(f"mv {other}/lib {other}/lib64")
     image, names = rocm.slim_image(host), {"6.1": new_id(), "6.2": new_id()}
     for version, name in names.items():
-        host.run(SHIM, "run", "--detach", "--bundle", bundles.write(host, spec_for(image, "sleep 600", rocm=version)), name)
+        folder = bundles.write(host, spec_for(image, "sleep 600", rocm=version))
+        host.run(SHIM, "run", "--detach", "--bundle", folder, name)
     for version, name in names.items():
-        output = host.run("runc", "exec", name, "sh", "-ec", "cat /opt/rocm/.info/version; LD_PRELOAD=/stand-in.so rocminfo").stdout
+        output = host.run("runc", "exec", name, "sh", "-ec",
+                          "cat /opt/rocm/.info/version; LD_PRELOAD=/stand-in.so rocminfo").stdout
         assert output.startswith(version) and listed_gpus(output) == FIRST
 
 
@@ -177,8 +182,8 @@ def test_a_file_that_cannot_load_vetoes_nothing(host, tree):
     host.sh(f"cp /usr/bin/apt-get {tree}/bin/rocgdb; rm {LIBRARIES}/libapt-private.so*;"
             f"head -c 5000 {tree}/lib/libhsakmt.so.1 >{tree}/lib/libhipsolver.so")
     output = run(host, rocm.slim_image(host), f"{REPORT}; ! command -v rocgdb; {' '.join(ROCMINFO)}").stdout
-    assert "cannot load ROCm's bin/rocgdb: rocgdb needs libapt-private" in output and "libhipsolver.so is a damaged" in output
-    assert listed_gpus(output) == FIRST
+    assert "cannot load ROCm's bin/rocgdb: rocgdb needs libapt-private" in output
+    assert "libhipsolver.so is a damaged" in output and listed_gpus(output) == FIRST
 
 
 def test_a_trees_own_libstdcxx_does_not_excuse_the_images_older_one(host, tree):
@@ -207,7 +212,8 @@ def test_the_next_tree_that_fits_is_lent_and_a_missing_package_is_named(host, tr
 @pytest.mark.parametrize("door", ["shim", "hook"])
 def test_a_container_may_have_rocm_with_no_gpu(host, tree, door):
     host.sh("rm -r /sys/devices/virtual/kfd /dev/kfd")
-    config = bundles.spec(rocm.slim_image(host), "sh", "-ec", f"probe; command -v rocminfo; {REPORT}", env=["ROCPORT_ROCM=host"])
+    config = bundles.spec(rocm.slim_image(host), "sh", "-ec", f"probe; command -v rocminfo; {REPORT}",
+                          env=["ROCPORT_ROCM=host"])
     assert bundles.run(host, config, door).stdout.startswith(f"/bin/rocminfo\nGPU: none\n{LENT}")
     config["annotations"]["io.kubernetes.pod.uid"] = "any"
     config["process"]["args"][-1] = f"test ! -e /opt/rocm/bin; {REPORT}"
@@ -217,8 +223,8 @@ def test_a_container_may_have_rocm_with_no_gpu(host, tree, door):
 def test_a_build_step_that_asks_gets_rocm_without_a_trace(host, tree):
     image = rocm.slim_image(host)
     lent = "/dev/rocport/lent"
-    config = spec_for(image, f"{REPORT}; LD_PRELOAD=/stand-in.so LD_LIBRARY_PATH={lent}/rocm/lib:{lent}/lib {lent}/rocm/bin/rocminfo",
-                      rocm="host") | {"hostname": "buildkitsandbox"}
+    rocminfo = f"LD_PRELOAD=/stand-in.so LD_LIBRARY_PATH={lent}/rocm/lib:{lent}/lib {lent}/rocm/bin/rocminfo"
+    config = spec_for(image, f"{REPORT}; {rocminfo}", rocm="host") | {"hostname": "buildkitsandbox"}
     state = f"find {image} -printf '%p %y %s\\n'"
     before = host.sh(state).stdout
     output = bundles.run(host, config).stdout

@@ -103,47 +103,68 @@ REQUEST = variables("AMD_VISIBLE_DEVICES=0")
 
 # Each maps to the changes that make it. These have nothing to do with rocport.
 STRANGERS = {
-    "nobody": [], "root": [ROOT], "arbitrary uid": [user(1000770000, 0)], "many groups": [user(5, 5, range(1, 200))],
-    "read-only root": [ROOT, read_only], "user namespace": [ROOT, user_namespace], "privileged root": [ROOT, privileged],
-    "privileged user": [MEMBER, privileged], "the host's /dev": [hosts_dev], "no /dev mount": [ROOT, no_dev_mount],
-    "another vendor's GPU": [MEMBER, devices(*OTHERS)], "another vendor's GPU, as root": [ROOT, devices(*OTHERS)],
-    "kfd and another vendor's GPU": [MEMBER, devices(KFD, *OTHERS)], "kfd alone": [MEMBER, devices(KFD)],
-    "an AMD display node": [user(5, 44), devices("/dev/dri/card1")], "a volume of /dev/dri": [mounts(bind("/dev/dri", "/dev/dri"))],
-    "NVIDIA's request": [variables("NVIDIA_VISIBLE_DEVICES=all")], "ROCm's own variables": [variables("AMD_LOG_LEVEL=3", "HIP_VISIBLE_DEVICES=0")],
+    "nobody": [],
+    "root": [ROOT],
+    "arbitrary uid": [user(1000770000, 0)],
+    "many groups": [user(5, 5, range(1, 200))],
+    "read-only root": [ROOT, read_only],
+    "user namespace": [ROOT, user_namespace],
+    "privileged root": [ROOT, privileged],
+    "privileged user": [MEMBER, privileged],
+    "the host's /dev": [hosts_dev],
+    "no /dev mount": [ROOT, no_dev_mount],
+    "another vendor's GPU": [MEMBER, devices(*OTHERS)],
+    "another vendor's GPU, as root": [ROOT, devices(*OTHERS)],
+    "kfd and another vendor's GPU": [MEMBER, devices(KFD, *OTHERS)],
+    "kfd alone": [MEMBER, devices(KFD)],
+    "an AMD display node": [user(5, 44), devices("/dev/dri/card1")],
+    "a volume of /dev/dri": [mounts(bind("/dev/dri", "/dev/dri"))],
+    "NVIDIA's request": [variables("NVIDIA_VISIBLE_DEVICES=all")],
+    "ROCm's own variables": [variables("AMD_LOG_LEVEL=3", "HIP_VISIBLE_DEVICES=0")],
     "asks for none": [variables("AMD_VISIBLE_DEVICES=void", "ROCPORT_ROCM=auto")],
     "our name in other text": [annotations(image="rocport/kfd:226"), variables("NOTE=AMD_VISIBLE_DEVICES=all")],
-    "keys that an engine has made equal": [annotations(rocky="rocport", rocks="x"), text(b'"rocky"', b'"k\\ufffd"'), text(b'"rocks"', b'"k\\ufffd"')],
+    "keys that an engine has made equal": [annotations(rocky="rocport", rocks="x"), text(b'"rocky"', b'"k\\ufffd"'),
+                                          text(b'"rocks"', b'"k\\ufffd"')],
     "a key twice": [annotations(one="rocport", two="x"), text(b'"two"', b'"one"')],
     "half a surrogate pair": [variables("ODD=half"), text(b"half", b"\\ud83d")],
-    "deep nesting": [annotations(deep="rocport"), text(b'"ociVersion"', b'"x": ' + b"[" * 100 + b"]" * 100 + b', "ociVersion"')],
+    "deep nesting": [annotations(deep="rocport"),
+                     text(b'"ociVersion"', b'"x": ' + b"[" * 100 + b"]" * 100 + b', "ociVersion"')],
     "a build step": [ROOT, build_step],
 }
 # These have AMD nodes or ask for some, and must lose nothing.
 HOLDERS = {
-    "listed, root": [ROOT, LISTED], "listed, root with no capability": [ROOT, no_capabilities, LISTED],
-    "listed, in the host's group": [MEMBER, LISTED], "listed, as the host's group": [user(7, RENDER_GID), LISTED],
-    "listed, open to all": [devices(KFD, RENDER, mode=0o666)], "listed, every node": [MEMBER, devices(KFD, RENDER, SECOND, *OTHERS)],
-    "render node alone": [MEMBER, devices(RENDER)], "render nodes of two vendors": [MEMBER, devices(RENDER, *OTHERS)],
+    "listed, root": [ROOT, LISTED],
+    "listed, root with no capability": [ROOT, no_capabilities, LISTED],
+    "listed, in the host's group": [MEMBER, LISTED],
+    "listed, as the host's group": [user(7, RENDER_GID), LISTED],
+    "listed, open to all": [devices(KFD, RENDER, mode=0o666)],
+    "listed, every node": [MEMBER, devices(KFD, RENDER, SECOND, *OTHERS)],
+    "render node alone": [MEMBER, devices(RENDER)],
+    "render nodes of two vendors": [MEMBER, devices(RENDER, *OTHERS)],
     "renamed": [MEMBER, devices(KFD, RENDER, renamed={RENDER: "/dev/dri/renderD128"})],
     "swapped": [MEMBER, devices(KFD, RENDER, SECOND, renamed={RENDER: SECOND, SECOND: RENDER})],
     "renamed out of /dev": [MEMBER, devices(KFD, RENDER, renamed={RENDER: "/tmp/gpu"})],
     "kfd renamed": [MEMBER, devices(KFD, RENDER, renamed={KFD: "/dev/compute"})],
     "listed, with the host's /dev/dri": [MEMBER, LISTED, mounts(bind("/dev/dri", "/dev/dri"))],
-    "listed, with the host's /dev": [MEMBER, LISTED, hosts_dev], "listed, with no /dev mount": [MEMBER, LISTED, no_dev_mount],
+    "listed, with the host's /dev": [MEMBER, LISTED, hosts_dev],
+    "listed, with no /dev mount": [MEMBER, LISTED, no_dev_mount],
     "listed, kfd masked": [MEMBER, LISTED, mounts(bind("/dev/null", KFD))],
     "listed, a volume at /dev/rocport": [MEMBER, LISTED, mounts(bind("/srv/empty", "/dev/rocport"))],
     "listed, /etc/group masked": [MEMBER, LISTED, mounts(bind("/dev/null", "/etc/group"))],
     "listed, /etc/group loops": [MEMBER, LISTED, in_image("ln -sfn group.2 etc/group.2; ln -sf group.2 etc/group")],
     "listed, damaged loader cache": [MEMBER, LISTED, in_image("echo junk >etc/ld.so.cache")],
-    "listed, read-only root": [ROOT, LISTED, read_only], "listed, user namespace": [ROOT, LISTED, user_namespace],
+    "listed, read-only root": [ROOT, LISTED, read_only],
+    "listed, user namespace": [ROOT, LISTED, user_namespace],
     "listed, a volume at /opt": [ROOT, LISTED, mounts(bind("/srv/empty", "/opt"))],
-    "listed, odd keys": [MEMBER, LISTED, annotations(one="1", two="2"), text(b'"one"', b'"\\ufffd"'), text(b'"two"', b'"\\ufffd"')],
+    "listed, odd keys": [MEMBER, LISTED, annotations(one="1", two="2"), text(b'"one"', b'"\\ufffd"'),
+                         text(b'"two"', b'"\\ufffd"')],
     "listed, a key twice": [MEMBER, LISTED, annotations(one="1", two="2"), text(b'"two"', b'"one"')],
     "a request, /etc/group masked": [REQUEST, mounts(bind("/dev/null", "/etc/group"))],
     "a request, /etc/group a dead link": [REQUEST, in_image("ln -sf gone etc/group")],
     "a request, tmpfs at /etc": [REQUEST, mounts(tmpfs("/etc"), bind("/etc/passwd", "/etc/passwd"))],
     "a request, a volume at /etc/ld.so.conf.d": [ROOT, REQUEST, mounts(bind("/srv/empty", "/etc/ld.so.conf.d"))],
-    "a request, privileged": [MEMBER, REQUEST, privileged], "a request, a build step": [ROOT, REQUEST, build_step],
+    "a request, privileged": [MEMBER, REQUEST, privileged],
+    "a request, a build step": [ROOT, REQUEST, build_step],
     "a request, another vendor's too": [MEMBER, REQUEST, devices(*OTHERS)],
     "a request, a working folder": [REQUEST, process(cwd="/tmp")],
 }
@@ -215,7 +236,8 @@ def test_a_container_with_amd_nodes_loses_nothing(shared_host, shape, runtime):
 def test_a_built_image_is_the_same(new_host, release, builder):
     host = new_host(release)
     rocm.install(host)
-    listing = "busybox find /opt /etc /usr /bin ! -name hosts -exec stat -c '%N %a %s' {} + | busybox sort; busybox md5sum /etc/ld.so.cache"
+    listing = ("busybox find /opt /etc /usr /bin ! -name hosts -exec stat -c '%N %a %s' {} + | busybox sort;"
+               "busybox md5sum /etc/ld.so.cache")
 
     def built(engine):
         host.write("/srv/b/Dockerfile", f"FROM {engine.image(rocm.slim_image(host))}\nENV AMD_VISIBLE_DEVICES=all\n"
@@ -244,8 +266,8 @@ def test_a_built_image_is_the_same(new_host, release, builder):
 def random_spec(generator):
     """Bytes that name no request and list no AMD node, though they come close, and need not be quite valid."""
     pick = generator.choice
-    words = ["rocport", "kfd", "AMD_", "226", "renderD129", "/dev/dri", "ROCPORT_", "gpus", "all", "é", "\u2028", "\0", '"',
-             "\\", "\ud83d", "\ufffd", " ", "=", "BYTE"]
+    words = ["rocport", "kfd", "AMD_", "226", "renderD129", "/dev/dri", "ROCPORT_", "gpus", "all",
+             "é", "\u2028", "\0", '"', "\\", "\ud83d", "\ufffd", " ", "=", "BYTE"]
 
     def noise():
         return "x" + "".join(generator.choices(words, k=generator.randrange(5)))
@@ -255,13 +277,14 @@ def random_spec(generator):
                      lambda: [tree(depth - 1) for _ in range(depth)],
                      lambda: {noise(): tree(depth - 1) for _ in range(depth)}])()
 
-    config = bundles.spec(noise(), noise(), uid=pick([0, 5, 2**32 - 1]), annotations={noise(): noise() for _ in range(4)},
+    config = bundles.spec(noise(), noise(), uid=pick([0, 5, 2**32 - 1]),
+                          annotations={noise(): noise() for _ in range(4)},
                           env=[noise(), pick(["AMD_VISIBLE_DEVICES=" + pick(["", "none", "void"]), "AMD_LOG_LEVEL=1"]),
                                pick(["ROCPORT_ROCM=auto", "ROCPORT_ROCM=none", "ROCPORT_GROUP=video", noise()])])
     config["mounts"] += [bind(pick(["/dev/dri", "/dev", noise()]), pick(["/dev/dri", "/opt/rocm", noise()]))]
+    others = [("c", 226, 128), ("c", 226, 0), ("b", 226, 129), ("c", 195, 0), ("c", 10, 229)]
     config["linux"]["devices"] = [{"path": pick([KFD, RENDER, noise()]), "type": kind, "major": major, "minor": minor}
-                                  for kind, major, minor in generator.sample(
-                                      [("c", 226, 128), ("c", 226, 0), ("b", 226, 129), ("c", 195, 0), ("c", 10, 229)], 2)]
+                                  for kind, major, minor in generator.sample(others, 2)]
     config["linux"] |= {"cgroupsPath": pick(["/kubepods/pod1/a", noise()]), noise(): tree(3)}
     written = json.dumps(config, indent=pick([None, 1])).encode().replace(b"BYTE", pick([b"", b"\xff", b"\xc3"]))
     return pick([lambda: written, lambda: re.sub(b'"annotations": {', b'"annotations": {"a": "1", "a": "2",', written),
@@ -280,7 +303,8 @@ def test_a_spec_that_asks_for_nothing_is_never_changed_or_refused(new_host, sett
     # No process has that pid, so a hook that went on to the container would say so.
     failures = host.sh(f"""for bundle in /lab/specs/*; do
         {SHIM} create --bundle $bundle box || echo $bundle
-        echo '{{"id": "box", "pid": 30000, "bundle": "'$bundle'"}}' | {HOOK} prestart 2>&1 | grep -v {bundles.SETTINGS} || true
+        echo '{{"id": "box", "pid": 30000, "bundle": "'$bundle'"}}' | {HOOK} prestart 2>&1 |
+            grep -v {bundles.SETTINGS} || true
     done""")
     assert failures.stdout + failures.stderr == ""
     assert [host.path(f"/lab/specs/{number}/config.json").read_bytes() for number in range(len(specs))] == specs

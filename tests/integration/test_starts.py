@@ -25,14 +25,17 @@ def asking(host, gpus, *command):
 
 @DOORS
 @pytest.mark.parametrize("more, settings, note", [
-    ({"annotations": {"rocport.gpu": "0"}}, "", "'rocport.gpu' is ignored: there is no such request; did you mean rocport.gpus?"),
+    ({"annotations": {"rocport.gpu": "0"}}, "",
+     "'rocport.gpu' is ignored: there is no such request; did you mean rocport.gpus?"),
     ({"annotations": {"rocport.\nROCm: x": "0"}}, "", r"'rocport.\x0aROCm: x' is ignored"),
     ({"env": ["AMD_VISIBLE_DEVICES=0"]}, "accept_variables = false", "accept_variables = false"),
-    ({"env": ["AMD_VISIBLE_DEVICES=0"], "annotations": {"io.kubernetes.pod.uid": "any"}}, "", "only through amd.com/gpu"),
+    ({"env": ["AMD_VISIBLE_DEVICES=0"], "annotations": {"io.kubernetes.pod.uid": "any"}}, "",
+     "only through amd.com/gpu"),
 ], ids=["misspelt", "forged line", "variables off", "pod"])
 def test_a_request_that_does_not_count_is_logged_and_reported(host, system_log, door, more, settings, note):
     host.write(SETTINGS, settings)
-    done = bundles.run(host, bundles.spec(images.busybox(host), "sh", "-c", "probe; cat /dev/rocport/report", **more), door)
+    config = bundles.spec(images.busybox(host), "sh", "-c", "probe; cat /dev/rocport/report", **more)
+    done = bundles.run(host, config, door)
     gpus, said = done.stdout.splitlines()
     assert gpus == "GPU: none" and note in said and done.stderr == ""
     assert system_log().count(note) == 1
@@ -45,7 +48,8 @@ def test_a_volume_named_like_a_pods_makes_no_pod(host):
     holder = docker.start(["--runtime=rocport", "--env=AMD_VISIBLE_DEVICES=0", f"--volume={POD}/data:/data"], image)
     assert holders(host) == {0: [holder]}
     for file in "hosts", "etc-hosts":
-        options = ["--runtime=rocport", "--device=/dev/kfd", "--device=/dev/dri/renderD128", f"--volume={POD}/{file}:/etc/hosts"]
+        options = ["--runtime=rocport", "--device=/dev/kfd", "--device=/dev/dri/renderD128",
+                   f"--volume={POD}/{file}:/etc/hosts"]
         assert "is exclusive" in docker.run(options, image, "true", check=False).stderr
 
 
@@ -64,7 +68,8 @@ def test_docker_starts_a_container_whose_keys_differ_only_in_stray_bytes(host):
     docker = Docker(host)
     keys = [os.fsdecode(b"--annotation=k\xff=1"), os.fsdecode(b"--annotation=k\xfe=2")]
     for request, nodes in ([], {}), (["--env=AMD_VISIBLE_DEVICES=0"], opens(128)):
-        assert results(docker.run(["--runtime=rocport", *keys, *request], images.busybox(host), "probe").stdout) == nodes
+        done = docker.run(["--runtime=rocport", *keys, *request], images.busybox(host), "probe")
+        assert results(done.stdout) == nodes
 
 
 @pytest.mark.parametrize("broken", [b'runtime = "crun\n', 'runtime = "crun"\n'.encode("utf-16"), b'runtme = "crun"\n',
@@ -95,7 +100,8 @@ def test_a_stopped_holder_of_the_lock_is_named(host):
     host.spawn("sh", "-c", "flock --no-fork /run/rocport/holdings.lock sleep 600 & wait")
     pid = wait_for(lambda: host.run("pgrep", "-x", "sleep", check=False).stdout.strip(), "the lock")
     host.run("kill", "-STOP", pid)
-    waiting = [host.spawn(SHIM, "run", "--bundle", bundles.write(host, asking(host, gpus)), new_id()) for gpus in ("0", "any:1")]
+    waiting = [host.spawn(SHIM, "run", "--bundle", bundles.write(host, asking(host, gpus)), new_id())
+               for gpus in ("0", "any:1")]
     for start in waiting:
         assert start.wait() != 0 and f"still locked after 10 s, by process {pid} (sleep, stopped)" in start.log()
     host.run("kill", "-KILL", pid)
@@ -111,7 +117,8 @@ def test_a_bundle_that_is_used_again_gets_its_present_request(host):
         host.run(SHIM, "run", "--detach", "--bundle", folder, name)
     assert holders(host) == {0: names[:1], 1: names[1:]}
     assert [results(host.run("runc", "exec", name, "probe").stdout) for name in names] == [opens(128), opens(129)]
-    assert f"was resolved for container '{names[1]}'" in host.run("runc", "run", "-b", folder, new_id(), check=False).stderr
+    without_shim = host.run("runc", "run", "--bundle", folder, new_id(), check=False)
+    assert f"was resolved for container '{names[1]}'" in without_shim.stderr
     for gpus, nodes in ("0", opens(128)), ("1", opens(129)), ("none", {}):
         config = json.loads(host.read(f"{folder}/config.json"))
         config["annotations"]["rocport.gpus"], config["process"]["args"] = gpus, ["probe"]
@@ -135,6 +142,18 @@ def test_a_runtime_that_leads_back_to_the_shim_is_refused(host, set_up):
 HALF_MADE = f"sed -i -E 's/^(location_id|drm_render_minor) .*/\\1 0/' {NODES}/2/properties"
 
 
+def test_the_cdi_spec_has_no_index_while_a_gpu_is_half_made(host):
+    def names():
+        spec = json.loads(host.run("rocport", "cdi", "generate", "--output=-").stdout)
+        return [device["name"] for device in spec["devices"]]
+
+    host.sh(f"cp -a {NODES}/2 /tmp/whole; {HALF_MADE}")
+    assert names() == ["pci-0000-da-00.0", "all"]
+    # With every card of the bus accounted for, a node too many can be no GPU's.
+    host.sh(f"mv {NODES}/2 {NODES}/4; mv /tmp/whole {NODES}/2")
+    assert names() == ["0", "pci-0000-3d-00.0", "1", "pci-0000-da-00.0", "all"]
+
+
 @DOORS
 @pytest.mark.parametrize("fault, cause", [
     (HALF_MADE, "KFD node 2 has no address yet"), (f"rm -r {NODES}/2", "some of KFD's nodes are missing"),
@@ -147,7 +166,8 @@ def test_a_scan_that_races_with_the_driver_waits_and_never_grants_another_gpu(ho
     # The driver finishes while the program takes its first pause.
     trace = ("strace", "-o/tmp/trace", "-eclock_nanosleep", "-einject=clock_nanosleep:signal=STOP:when=1")
     config = asking(host, "0") if door == "shim" else bundles.wrap_hook(asking(host, "0"), *trace)
-    start = host.spawn(*((*trace, SHIM) if door == "shim" else ("runc",)), "run", "--bundle", bundles.write(host, config), new_id())
+    runtime = (*trace, SHIM) if door == "shim" else ("runc",)
+    start = host.spawn(*runtime, "run", "--bundle", bundles.write(host, config), new_id())
     wait_for(lambda: "stopped by SIGSTOP" in (host.read("/tmp/trace") or ""), "the pause")
     host.sh(f"rm -r {NODES}; mv {NODES}.whole {NODES}")
     host.run("kill", "-CONT", host.run("pgrep", "-x", "rocport-runtime|rocport-hook").stdout.strip())

@@ -27,8 +27,9 @@ def _add_debians_tools(target: Path) -> None:
     unpacked = target / "unpacked"
     fetch = f'cd "$1"; APT_CONFIG=$MMDEBSTRAP_APT_CONFIG apt-get -qq download {_DEBIAN_TOOLS}; ' \
             'for deb in *.deb; do dpkg-deb --extract "$deb" .; done'
-    subprocess.run(["unshare", "--mount", "mmdebstrap", "--quiet", "--mode=root", "--variant=extract", "--include=libc6",
-                    f"--extract-hook={fetch}", "trixie", str(unpacked), mirror()], check=True, stdout=sys.stderr)
+    subprocess.run(["unshare", "--mount", "mmdebstrap", "--quiet", "--mode=root", "--variant=extract",
+                    "--include=libc6", f"--extract-hook={fetch}", "trixie", str(unpacked), mirror()],
+                   check=True, stdout=sys.stderr)
     for tool in "rocminfo", "clinfo":
         (unpacked / "usr/bin" / tool).rename(target / "bin" / tool)
     for library in [*unpacked.glob(f"{LIBRARIES[1:]}/libOpenCL.so*"), unpacked / LIBRARIES[1:] / "libamdocl64.so"]:

@@ -20,12 +20,13 @@ namespace {
 constexpr off_t kDeviceBytes = off_t{1} << 40;
 int kfd = -1;
 
-// The driver hides a GPU that the device cgroup denies, so ROCr never tries its name, which another node may have taken.
+// The driver hides a GPU that the device cgroup denies, so ROCr never tries its name, which another node may have
+// taken.
 bool is_renamed(const char* path) {
-  unsigned number = 0;
+  constexpr std::size_t prefix = sizeof "/dev/dri/renderD" - 1;
   struct stat status {};
-  return std::sscanf(path, "/dev/dri/renderD%u", &number) == 1 && stat(path, &status) == 0 &&
-         minor(status.st_rdev) != number;
+  return std::strncmp(path, "/dev/dri/renderD", prefix) == 0 && stat(path, &status) == 0 &&
+         minor(status.st_rdev) != std::strtoul(path + prefix, nullptr, 10);
 }
 
 int open_node(const char* path, int flags, mode_t mode) {

@@ -94,14 +94,16 @@ TEST_CASE("any other file that cannot load is left out and noted") {
   const RocmPlan plan = plan_for(image_with(kGlibc238), scan);
   CHECK(plan.tools == std::vector<std::string>{"rocminfo", "rocm-smi"});
   CHECK(cached(plan, "libhipsolver.so.0").empty());
-  for (const char* part : {"bin/rocgdb: rocgdb needs libpython3.so, which neither the image nor the host has",
-                           "lib/libhipsolver.so.0: libhipsolver.so.0 needs GLIBC_2.39", "libamd_smi.so: it is damaged"}) {
+  for (const char* part :
+       {"bin/rocgdb: rocgdb needs libpython3.so, which neither the image nor the host has",
+        "lib/libhipsolver.so.0: libhipsolver.so.0 needs GLIBC_2.39", "libamd_smi.so: it is damaged"}) {
     CHECK(contains(join(plan.notes, "\n"), part));
   }
 }
 
 TEST_CASE("the loader cache only gains entries") {
-  const auto changed = [](const Libraries& libraries, const std::function<void(ImageFacts&)>& change = [](auto&) {}) {
+  const auto changed = [](
+                           const Libraries& libraries, const std::function<void(ImageFacts&)>& change = [](auto&) {}) {
     ImageFacts image = image_with(kGlibc238 + libraries);
     change(image);
     return image;
