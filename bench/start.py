@@ -87,7 +87,7 @@ def time_run(host: Host, config: dict[str, Any], what: str, image: str, target: 
 def time_search(host: Host, config: dict[str, Any]) -> None:
     """The hook alone is timed, since a whole run varies by more than the target."""
     images_by_shape = {"slim": rocm.slim_image(host, "few")}
-    for shape, packages in ("1,000 packages", 1000), ("one folder", 0):
+    for shape, packages in ("200 packages", 200), ("1,000 packages", 1000), ("one folder", 0):
         images_by_shape[shape] = rocm.slim_image(host, f"many-{packages}")
         site = host.path(f"{images_by_shape[shape]}/usr/local/lib/python3.12/site-packages")
         for number in range(100_000):

@@ -65,8 +65,14 @@ void DetachedMount::attach(const Fd& target, std::string_view name) const {
     fail_errno("cannot mount at the container's {}", printable(name));
   }
   if (!seal_on_attach_) return;
-  change_mount(root_, MS_PRIVATE, "private");
-  make_read_only(root_);
+  try {
+    change_mount(root_, MS_PRIVATE, "private");
+    make_read_only(root_);
+  } catch (const Error&) {
+    // The container may start without it, but never with the host's files writable.
+    detach(root_);
+    throw;
+  }
 }
 
 void make_read_only(const Fd& mount) {

@@ -77,6 +77,12 @@ RootlessAccess check_rootless_access(const Container& container, const Grant& gr
     }
   }
   if (!fenced.empty()) access.notes.push_back(fmt::format("{} denies {}", kCgroupCause, first_few(fenced)));
+  const auto status = status_of(host_path_of(grant.needed.back(), paths));
+  if (container.uid == 0 && access.denial.empty() && status && (status->st_mode & S_IWOTH) == 0) {
+    const auto gid = group_to_join(grant.needed.back(), maps.gids, paths);
+    access.notes.push_back(gid ? fmt::format("a process that becomes another user must join the group {}", *gid)
+                               : "a process that becomes another user keeps the nodes only if it keeps its groups too");
+  }
   if (!grant.gpus.empty() && grant.gpus.size() < grant.gpus_of_host) {
     std::vector<std::string> indices;
     while (indices.size() < grant.gpus.size()) indices.push_back(std::to_string(indices.size()));

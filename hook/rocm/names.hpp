@@ -15,8 +15,8 @@ constexpr const char* kSideFolder = "/opt/rocport";
 constexpr std::string_view kSmiLibrary = "libamd_smi.so";
 
 // What to try in a folder that is too long to list. A whole ROCm has one of them.
-constexpr auto kUsualCoreNames =
-    std::to_array<std::string_view>({"libhsa-runtime64.so.1", "libhsa-runtime64.so", "libamdhip64.so"});
+constexpr auto kUsualCoreNames = std::to_array<std::string_view>(
+    {"libhsa-runtime64.so.1", "libhsa-runtime64.so", "libamdhip64.so", "libamdhip64.so.6", "libamdhip64.so.7"});
 
 // These come as a set with the image's loader, and are never replaced.
 bool is_part_of_glibc(std::string_view soname);

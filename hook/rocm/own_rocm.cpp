@@ -18,11 +18,10 @@
 namespace rocport {
 namespace {
 
-// An image with PyTorch and a few conda environments takes about a fifth of each.
 constexpr std::size_t kMostLookUps = 1000;
 constexpr std::size_t kMostEntries = 50'000;
-constexpr std::size_t kMostEntriesOfOne = 1000;
-// Of a list in a variable, the program's words, or a hub.
+constexpr std::size_t kMostEntriesOfOne = 500;
+// Of a list in a variable, of a hub, or of Python packages that are not known by name.
 constexpr std::size_t kMostItems = 64;
 constexpr std::size_t kMostWords = 24;
 
@@ -38,7 +37,9 @@ constexpr auto kKnownFolders = std::to_array<std::string_view>(
      "jaxlib", "tensorflow",     "onnxruntime", "capi",   "llama_cpp",  "vllm",   "ollama",        "libtorch",
      "libs",   "_internal",      "env",         ".local", ".pyenv",     ".pixi",  "site-packages", "dist-packages"});
 constexpr auto kHubs = std::to_array<std::string_view>(
-    {"envs", ".envs", "venvs", ".venvs", "virtualenvs", ".virtualenvs", "versions", "backends"});
+    {"envs", ".envs", "venvs", ".venvs", "virtualenvs", ".virtualenvs", "versions", "backends", "tools"});
+// On the way to the environments of Poetry, pipx and uv.
+constexpr auto kToolFolders = std::to_array<std::string_view>({".cache", "pypoetry", "share", "pipx", "uv"});
 constexpr auto kSystemFolders = std::to_array<std::string_view>(
     {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/etc", "/run", "/tmp", "/var", "/boot", "/lib", "/lib64"});
 
@@ -49,8 +50,8 @@ bool is_among(const auto& names, std::string_view name) {
 bool leads_to_libraries(std::string_view name) {
   if (name.ends_with(".py") || name.ends_with("-info") || contains(name, ".so")) return false;
   const bool is_interpreter = name.starts_with("python") && name.find_first_not_of("0123456789.t", 6) == name.npos;
-  return is_interpreter || is_among(kKnownFolders, name) || is_among(kHubs, name) || name.ends_with(".libs") ||
-         name.starts_with("hip") ||
+  return is_interpreter || is_among(kKnownFolders, name) || is_among(kHubs, name) || is_among(kToolFolders, name) ||
+         name.ends_with(".libs") || name.starts_with("hip") ||
          std::ranges::any_of(std::array{"rocm", "venv", "conda", "forge", "mamba"},
                              [&](const char* part) { return contains(name, part); });
 }
@@ -201,15 +202,24 @@ class RocmSearch {
     if (!folder) return;
     const struct stat status = status_of(folder);
     if (!S_ISDIR(status.st_mode) || !seen_.emplace(status.st_dev, status.st_ino, reach).second) return;
+    const bool is_site = path.ends_with("-packages");
+    std::vector<std::string> packages;
     const auto matters = [&](std::string_view name) {
       --entries_left_;
-      return reach == Reach::hub || is_core_library(name) || name == kSmiLibrary || leads_on(name);
+      if (reach == Reach::hub || is_core_library(name) || name == kSmiLibrary || leads_on(name)) return true;
+      if (is_site && !contains(name, ".")) packages.emplace_back(name);
+      return false;
     };
     ImageListing listing = list_image_folder(folder, std::min(kMostEntriesOfOne, entries_left_), matters);
-    if (!listing.whole) {
+    if (listing.whole) {
+      try_packages(folder, path, std::move(packages));
+    } else {
       found_.cut_short = true;
-      listing.names.insert(listing.names.begin(), kKnownFolders.begin(), kKnownFolders.end());
-      listing.names.insert(listing.names.begin(), kUsualCoreNames.begin(), kUsualCoreNames.end());
+      const auto try_name = [&](std::string_view name) {
+        if (find_below(folder, std::string(name))) listing.names.emplace_back(name);
+      };
+      std::ranges::for_each(kUsualCoreNames, try_name);
+      std::ranges::for_each(kKnownFolders, try_name);
     }
     const auto below = [&](const std::string& name) { return fmt::format("{}/{}", path == "/" ? "" : path, name); };
     std::size_t strangers = 0;
@@ -224,6 +234,20 @@ class RocmSearch {
       } else if (reach == Reach::hub && is_worth_a_look(below(name), name)) {
         found_.cut_short |= strangers == kMostItems;
         if (strangers++ < kMostItems) add(below(name));
+      }
+    }
+  }
+
+  // Any Python package may bundle one. To list each would cost as much as its files, so the usual names are tried.
+  void try_packages(const Fd& site, const std::string& path, std::vector<std::string> packages) {
+    const auto try_below = [&](const Fd& folder, std::string_view name) {
+      return package_tries_++ < kMostItems ? find_below(folder, std::string(name)) : Fd();
+    };
+    std::ranges::sort(packages);
+    for (const std::string& package : packages) {
+      const Fd libraries = try_below(site, package + "/lib");
+      if (libraries && std::ranges::any_of(kUsualCoreNames, [&](auto name) { return !!try_below(libraries, name); })) {
+        add(fmt::format("{}/{}/lib", path, package));
       }
     }
   }
@@ -244,6 +268,7 @@ class RocmSearch {
   std::set<std::pair<std::string, Reach>> queued_;
   std::set<std::tuple<dev_t, ino_t, Reach>> seen_;
   std::size_t look_ups_ = 0;
+  std::size_t package_tries_ = 0;
   std::size_t entries_left_ = kMostEntries;
 };
 

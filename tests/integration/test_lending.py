@@ -53,6 +53,8 @@ def shared_host():
     (f"/home/ada/.local/{SITE}/torch/lib/{HIP}", {}, ""),
     (f"/root/.pyenv/versions/3.12.1/{SITE}/torch/lib/{HIP}", {}, ""),
     (f"/app/.venv/{SITE}/solver.libs/libamdhip64-1a2b3c4d.so.6.2", {}, ""),
+    (f"/usr/local/{SITE}/unheard_of/lib/{HIP}", {}, ""),
+    (f"/root/.cache/pypoetry/virtualenvs/app-x1-py3.12/{SITE}/torch/lib/{HIP}", {}, ""),
     (f"/usr/lib/ollama/rocm/{HIP}", {}, ""),
     ("/opt/renderer/lib/libamd_comgr.so.2", {}, ""),
     (f"/a/b/c/{SITE}/torch/lib/{HIP}", {"env": ["PATH=/a/b/c/bin:/bin"]}, ""),

@@ -124,7 +124,7 @@ STRANGERS = {
     "asks for none": [variables("AMD_VISIBLE_DEVICES=void", "ROCPORT_ROCM=auto")],
     "our name in other text": [annotations(image="rocport/kfd:226"), variables("NOTE=AMD_VISIBLE_DEVICES=all")],
     "keys that an engine has made equal": [annotations(rocky="rocport", rocks="x"), text(b'"rocky"', b'"k\\ufffd"'),
-                                          text(b'"rocks"', b'"k\\ufffd"')],
+                                           text(b'"rocks"', b'"k\\ufffd"')],
     "a key twice": [annotations(one="rocport", two="x"), text(b'"two"', b'"one"')],
     "half a surrogate pair": [variables("ODD=half"), text(b"half", b"\\ud83d")],
     "deep nesting": [annotations(deep="rocport"),

@@ -66,6 +66,13 @@ def test_a_kernel_without_mount_setattr_still_mounts_read_only(door, host):
     lines = bundles.run(host, config, "none").stdout.splitlines()
     assert "INJECTED" in host.path("/tmp/trace").read_text()
     assert len(lines) > 5 and all(" ro,nosuid,nodev" in line for line in lines)
+    # Where it cannot be made so, it does not stay mounted.
+    for failing in range(2, 24, 3):
+        bundles.wrap_hook(config, "strace", "-o/tmp/trace", "-einject=mount_setattr:error=ENOSYS",
+                          f"-einject=mount:error=EPERM:when={failing}")
+        config["linux"]["cgroupsPath"] += "a"
+        lines = bundles.run(host, config, "none", check=False).stdout.splitlines()
+        assert all(" ro,nosuid,nodev" in line for line in lines if not line.startswith("rocport "))
 
 
 def test_a_container_picks_among_versions_layouts_and_prefixes(door, host):

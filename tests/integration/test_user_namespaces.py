@@ -94,7 +94,8 @@ def test_rootless_denials_name_their_true_cause(new_host):
     host.sh("chmod 660 /dev/kfd")
     listed = ["--device=/dev/kfd", "--device=/dev/dri", "--userns=keep-id"]
     assert results(podman.run(listed, image, "probe", *opens(129)).stdout) == opens(129)
-    assert "set HIP_VISIBLE_DEVICES=0\n" in podman.run(["--device=amd.com/gpu=1"], image, *REPORT).stdout
+    report = podman.run(["--device=amd.com/gpu=1"], image, *REPORT).stdout
+    assert "set HIP_VISIBLE_DEVICES=0\n" in report and "a process that becomes another user" in report
 
     # A batch system's job that may use only the second GPU.
     host.sh("mkdir /sys/fs/cgroup/devices/job; echo 'c 226:128 rwm' >/sys/fs/cgroup/devices/job/devices.deny")
