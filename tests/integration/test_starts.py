@@ -7,6 +7,7 @@ import pytest
 
 from lab import bundles, images
 from lab.bundles import SETTINGS
+from lab.doors import Door, Way
 from lab.engines import SHIM, Docker, new_id
 from lab.holders import Holders, holders
 from lab.host import wait_for
@@ -64,12 +65,13 @@ def test_wsl_starts_untouched(host, system_log, door):
     assert "dxg" in listing and "rocport" not in listing and "WSL's /dev/dxg" in system_log()
 
 
-def test_docker_starts_a_container_whose_keys_differ_only_in_stray_bytes(host):
-    docker = Docker(host)
+@pytest.mark.parametrize("way", [Way("debian13", 2, "podman", "runc", "shim"),
+                                 Way("debian13", 2, "podman", "crun", "hook")], ids=str)
+def test_a_container_whose_keys_differ_only_in_stray_bytes_starts(host, way):
+    engine = Door(host, way).engine
     keys = [os.fsdecode(b"--annotation=k\xff=1"), os.fsdecode(b"--annotation=k\xfe=2")]
     for request, nodes in ([], {}), (["--env=AMD_VISIBLE_DEVICES=0"], opens(128)):
-        done = docker.run(["--runtime=rocport", *keys, *request], images.busybox(host), "probe")
-        assert results(done.stdout) == nodes
+        assert results(engine.run([*keys, *request], images.busybox(host), "probe").stdout) == nodes
 
 
 @pytest.mark.parametrize("broken", [b'runtime = "crun\n', 'runtime = "crun"\n'.encode("utf-16"), b'runtme = "crun"\n',
