@@ -71,7 +71,8 @@ def test_a_container_whose_keys_differ_only_in_stray_bytes_starts(host, way):
     engine = Door(host, way).engine
     keys = [os.fsdecode(b"--annotation=k\xff=1"), os.fsdecode(b"--annotation=k\xfe=2")]
     for request, nodes in ([], {}), (["--env=AMD_VISIBLE_DEVICES=0"], opens(128)):
-        assert results(engine.run([*keys, *request], images.busybox(host), "probe").stdout) == nodes
+        done = engine.run([*keys, *request], images.busybox(host), "probe", check=False)
+        assert (done.returncode, results(done.stdout)) == (0, nodes), done.stderr
 
 
 @pytest.mark.parametrize("broken", [b'runtime = "crun\n', 'runtime = "crun"\n'.encode("utf-16"), b'runtme = "crun"\n',
