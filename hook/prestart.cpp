@@ -1,5 +1,7 @@
 #include "hook/prestart.hpp"
 
+#include <algorithm>
+
 #include "core/grant/resolve.hpp"
 #include "core/grant/spec.hpp"
 #include "core/sys/atomic_write.hpp"
@@ -140,21 +142,16 @@ class Start {
 
   // Of two doors' runs, the first has the most to tell.
   void write_report() {
-    const std::string text = report_text(grant_, report_);
+    std::string text = report_text(grant_, report_);
     try {
       const Fd folder = dev_ ? dev_->own_folder(parent_of(kReportPath)) : Fd();
       if (!folder) fail("it has no /dev of its own");
       write_atomically(folder, base_name(kReportPath), text,
                        {.keep_attributes = false, .durable = false, .replace = false});
     } catch (const Error& error) {
-      log_note(state_.id,
-               fmt::format("it gets no report, since {}. {}", error.what(), printable(join(lines_of(text), "; "))));
+      std::ranges::replace(text, '\n', ' ');
+      log_note(state_.id, fmt::format("it gets no report, since {}. {}", error.what(), trim(text)));
     }
-  }
-
-  static std::vector<std::string> lines_of(std::string_view text) {
-    const std::vector<std::string_view> lines = split(trim(text), '\n');
-    return {lines.begin(), lines.end()};
   }
 
   void add_notes(const std::vector<std::string>& notes) {

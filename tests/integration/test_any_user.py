@@ -74,6 +74,14 @@ def test_a_request_opens_under_any_mount_over_its_nodes(host, way):
 
 
 @DOORS
+def test_with_the_hosts_dev_the_report_goes_to_the_log(host, system_log, door):
+    config = bundles.spec(images.busybox(host), annotations={"rocport.gpus": "0"})
+    config["mounts"][1] = bundles.bind("/dev", "/dev")
+    bundles.run(host, config, door)
+    assert "GPU: 0 (pci-0000-3d-00.0" in system_log() and not host.path("/dev/rocport").exists()
+
+
+@DOORS
 def test_a_volume_that_lacks_the_node_is_refused_and_left_empty(host, door):
     host.sh("mkdir /srv/empty")
     config = bundles.spec(images.busybox(host), annotations={"rocport.gpus": "0"})

@@ -83,14 +83,14 @@ def test_a_full_disk_is_an_error_that_changes_nothing(host, writer):
 
 def traced_start(host, image, *options):
     config = bundles.wrap_hook(bundles.spec(image, annotations={"rocport.gpus": "0"}), "strace", "-o/tmp/trace",
-                               f"-etrace={CHANGING_CALLS},move_mount,mknodat,bpf", *options)
+                               f"-etrace={CHANGING_CALLS},move_mount,mknodat,symlinkat,bpf", *options)
     return host.run("runc", "run", "-b", bundles.write(host, config), new_id(), check=False)
 
 
 def test_a_killed_hook_stops_the_container_and_harms_no_later_one(host):
     rocm.install(host)
     image = rocm.slim_image(host)
-    fresh = f"rm -rf /lab/images/copy /run/rocport; cp -a {image} /lab/images/copy"
+    fresh = f"rm -rf /lab/images/copy /run/rocport /var/lib/rocport; cp -a {image} /lab/images/copy"
     host.sh(fresh)
     assert traced_start(host, "/lab/images/copy").returncode == 0
     whole = {*files_in(host, f"{image}/etc").values(), *files_in(host, "/lab/images/copy/etc").values()}

@@ -115,6 +115,17 @@ TEST_CASE("settings as people save them") {
   CHECK(parse_settings("", "f").accept_variables);
 }
 
+TEST_CASE("the host's defaults for ROCm and the group") {
+  const Settings settings = parse_settings("rocm = ' 6.2 '\ngroup = 44", "f");
+  CHECK(settings.rocm.version == Version{6, 2});
+  CHECK(settings.group == "44");
+  CHECK(parse_settings("rocm = 'None'", "f").rocm.kind == RocmRequest::Kind::none);
+  for (const char* text : {"rocm = 6.2", "rocm = false", "rocm = ''", "rocm = '6.x'"}) {
+    CHECK_FAILS(parse_settings(text, "f"), "rocm must be auto, none, host or a version such as 6.2, in quotes");
+  }
+  CHECK_FAILS(parse_settings("group = -1", "f"), "group must be a group's name, a gid");
+}
+
 TEST_CASE("bad settings are refused with their place") {
   CHECK_FAILS(parse_settings("\n  runtim = 'x'", "f"),
               "f, line 2, column 3: unknown key 'runtim'; did you mean 'runtime'?");
