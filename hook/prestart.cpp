@@ -239,7 +239,8 @@ void run_prestart(const HostPaths& paths, const OciState& state) {
   const std::string config = bundle + "/config.json";
   const std::string text = read_file(config, kLargestSpec);
   if (!needs_parsing(text)) return;
-  Json spec;
+  // Never freed, so that our exit does it in one step.
+  static Json& spec = *new Json;
   const std::optional<Container> container = parse_spec(text, config, spec);
   if (container && concerns_us(*container)) serve(paths, state, *container, bundle);
 }

@@ -17,6 +17,7 @@
 namespace rocport {
 namespace {
 
+constexpr std::size_t kUsualAnswer = 256 * std::size_t{1024};
 constexpr char kPlaceMark = 'p';
 constexpr char kAnswerMark = 'a';
 constexpr char kErrorMark = 'e';
@@ -76,12 +77,15 @@ ChildResult run_in_child(std::chrono::seconds patience, const std::function<std:
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot make a pipe");
   const Fd reading(ends[0]);
   Fd writing(ends[1]);
+  // So that a usual answer is written in one go.
+  fcntl(writing.get(), F_SETPIPE_SZ, kUsualAnswer);
   const pid_t child = fork();
   if (child < 0) fail_errno("cannot fork");
   if (child == 0) be_child(writing, work);
   writing = Fd();
 
   std::string bytes;
+  bytes.reserve(kUsualAnswer);
   const bool ended = read_to_end(reading, patience, bytes);
   ChildResult result;
   std::string_view rest = bytes;
@@ -92,7 +96,8 @@ ChildResult run_in_child(std::chrono::seconds patience, const std::function<std:
   if (!rest.ends_with(kEndMark)) fail("a child process was cut short");
   rest.remove_suffix(kEndMark.size());
   if (rest.starts_with(kErrorMark)) fail("{}", rest.substr(1));
-  result.answer = rest.substr(1);
+  bytes.resize(bytes.size() - kEndMark.size());
+  result.answer = std::move(bytes.erase(0, bytes.size() - rest.size() + 1));
   return result;
 }
 

@@ -140,10 +140,12 @@ RocmPlan choose_in_child(const RocmRequest& request, const Container& container,
   std::vector<std::string> hung;
   while (hung.size() < kMostHungPlaces) {
     const ChildResult result = run_in_child(kPatience, [&](const Progress& progress) {
-      // Static, so that the child's exit frees it in one step.
+      // Static, so that the child's exit frees them in one step.
       static Chooser chooser(request, image, paths, hung, progress);
+      static const RocmPlan plan = chooser.choose(container, settings.rocm_prefixes);
       std::string bytes;
-      put_field(bytes, chooser.choose(container, settings.rocm_prefixes));
+      bytes.reserve(2 * plan.loader_cache.size());
+      put_field(bytes, plan);
       return bytes;
     });
     if (result.answer) {

@@ -63,11 +63,7 @@ std::vector<std::string> plan_libraries(RocmPlan& plan, const Fit& fit, const Im
 std::string extended_cache(const LoaderCache& own, const std::vector<std::string>& paths) {
   LoaderCache cache{.hardware_folders = own.hardware_folders};
   cache.entries.reserve(paths.size() + own.entries.size());
-  for (const std::string_view path : paths) {
-    const LoaderCache::Entry entry{last_name(path), path, native_library_flags()};
-    const auto present = entries_named(own, entry.name);
-    if (present.empty() || present.front() != entry) cache.entries.push_back(entry);
-  }
+  for (const std::string& path : paths) cache.entries.push_back({last_name(path), path, native_library_flags()});
   sort_for_loader(cache);
   cache.entries.insert(cache.entries.end(), own.entries.begin(), own.entries.end());
   return write_loader_cache(std::move(cache));
