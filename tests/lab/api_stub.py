@@ -18,7 +18,7 @@ Fault = Callable[[str, str], tuple[int, bytes] | None]
 
 
 class ApiStub:
-    """Lists, watches, gets and binds. Pods appear in lists and watches only once they are bound."""
+    """Lists, watches, gets, binds and patches nodes. Pods appear in lists and watches only once they are bound."""
 
     def __init__(self, host: Host) -> None:
         self.objects: dict[str, dict[str, Object]] = {"nodes": {}, "pods": {}}
@@ -35,7 +35,7 @@ class ApiStub:
                 with contextlib.suppress(ConnectionError):
                     stub._serve(self)
 
-            do_GET = do_POST = serve
+            do_GET = do_POST = do_PATCH = serve
 
             def log_message(self, *_: object, **__: object) -> None:
                 pass
@@ -118,6 +118,9 @@ class ApiStub:
             return 200, json.dumps({
                 "metadata": {"resourceVersion": str(version), "continue": f"{end}+{version}" * (end < len(items))},
                 "items": [item for item in items[start:end] if _listed(parts[0], item)]}).encode()
+        if parts[0] == "nodes":
+            node = self.objects["nodes"][parts[1]]
+            return 200, json.dumps(self.put("nodes", _patched(node, json.loads(body))) if body else node).encode()
         pod = self.objects["pods"].get(parts[3])
         if pod is None:
             return 404, b'{"message": "no such pod"}'
@@ -125,6 +128,12 @@ class ApiStub:
             pod["spec"]["nodeName"] = json.loads(body)["target"]["name"]
             self.put("pods", pod)
         return 200, json.dumps(pod).encode()
+
+
+def _patched(item: Object, patch: Object) -> Object:
+    """As a JSON merge patch."""
+    return {key: _patched(item.get(key, {}), value) if key in patch and isinstance(value, dict) else value
+            for key, value in (item | patch).items() if value is not None}
 
 
 def _listed(kind: str, item: Object) -> bool:
