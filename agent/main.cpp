@@ -5,19 +5,19 @@
 #include <climits>
 #include <cstdlib>
 
-#include "agent/metrics.hpp"
+#include "agent/metrics/metrics.hpp"
 #include "agent/node_watch.hpp"
 #include "core/grant/edits.hpp"
-#include "core/probe/device_events.hpp"
-#include "core/probe/service.hpp"
 #include "core/sys/command_line.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
-#include "kube/http_server.hpp"
+#include "http/server.hpp"
+#include "node/daemon/device_events.hpp"
+#include "node/daemon/service.hpp"
 
-namespace rocport {
+namespace rocport::agent {
 namespace {
 
 constexpr std::chrono::milliseconds kTenantInterval{1000};
@@ -30,14 +30,14 @@ constexpr std::chrono::seconds kSensorPatience{1};
 // Answers scrapes from the latest state and the sensors' present values.
 class Exporter {
  public:
-  Exporter(HostPaths paths, const Tasks& tasks) : paths_(std::move(paths)), tasks_(tasks) {}
+  Exporter(HostPaths paths, const node::Tasks& tasks) : paths_(std::move(paths)), tasks_(tasks) {}
 
   void show(NodeState state) {
     const std::scoped_lock lock(state_mutex_);
     state_ = std::make_shared<const NodeState>(std::move(state));
   }
 
-  HttpResponse scrape() {
+  http::HttpResponse scrape() {
     const std::scoped_lock lock(scrape_mutex_);
     const auto state = latest();
     return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
@@ -51,7 +51,7 @@ class Exporter {
   }
 
   const HostPaths paths_;
-  const Tasks& tasks_;
+  const node::Tasks& tasks_;
   std::mutex state_mutex_;
   std::shared_ptr<const NodeState> state_;
   std::mutex scrape_mutex_;
@@ -71,20 +71,20 @@ int run_agent(const AgentOptions& options) {
   if (options.node_name.empty()) throw UsageError("--node-name is empty; give the name of this node in the cluster");
   // Each connection has a thread, and with a heap for each, every one would keep a scrape's worth of memory.
   mallopt(M_ARENA_MAX, 1);
-  Service service;
-  const Listener listener = listen_on(options.listen);
-  confine_service();
+  node::Service service;
+  const http::Listener listener = http::listen_on(options.listen);
+  node::confine_service();
 
   const HostPaths paths;
-  Tasks tasks;
-  DeviceEvents devices(paths);
+  node::Tasks tasks;
+  node::DeviceEvents devices(paths);
   NodeWatch node(paths, options, tasks);
   Exporter exporter(paths, tasks);
   node.follow_hardware();
   exporter.show(node.follow_tenants());
-  const HttpServer server(listener,
-                          {{"GET", "/metrics", [&](std::string_view) { return exporter.scrape(); }},
-                           {"GET", "/healthz", [](std::string_view) { return HttpResponse{.body = "ok\n"}; }}});
+  const http::HttpServer server(
+      listener, {{"GET", "/metrics", [&](std::string_view) { return exporter.scrape(); }},
+                 {"GET", "/healthz", [](std::string_view) { return http::HttpResponse{.body = "ok\n"}; }}});
   log_event("serving metrics at http://{}/metrics", listener.address);
   service.announce_ready();
 
@@ -121,12 +121,12 @@ void define_agent(Command& command) {
 }
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::agent
 
 int main(int argc, char** argv) {
   return rocport::run_program(
       {.name = "rocport-agent",
        .description = "Keeps the CDI spec, the node's labels and the ledger, and serves metrics",
        .single_dash_flags = true},
-      argc, argv, rocport::define_agent);
+      argc, argv, rocport::agent::define_agent);
 }

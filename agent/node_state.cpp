@@ -2,7 +2,7 @@
 
 #include <set>
 
-namespace rocport {
+namespace rocport::agent {
 
 std::vector<Tenant> tenants_of(const PodSnapshot& pods, const std::vector<CurrentHolder>& holders) {
   std::vector<Tenant> tenants;
@@ -16,14 +16,15 @@ std::vector<Tenant> tenants_of(const PodSnapshot& pods, const std::vector<Curren
   return tenants;
 }
 
-NodeReport report_of(const std::vector<GpuState>& gpus, const PodSnapshot& pods) {
-  NodeReport report;
+kube::NodeReport report_of(const std::vector<GpuState>& gpus, const PodSnapshot& pods) {
+  kube::NodeReport report;
   for (const GpuState& state : gpus) {
-    ReportedGpu& gpu = report.gpus.emplace_back(ReportedGpu{.name = state.gpu.name,
-                                                            .model = state.gpu.product_name,
-                                                            .shared = state.shared_gib.has_value(),
-                                                            .total_gib = state.shared_gib.value_or(state.usable_gib),
-                                                            .healthy = state.health.healthy()});
+    kube::ReportedGpu& gpu =
+        report.gpus.emplace_back(kube::ReportedGpu{.name = state.gpu.name,
+                                                   .model = state.gpu.product_name,
+                                                   .shared = state.shared_gib.has_value(),
+                                                   .total_gib = state.shared_gib.value_or(state.usable_gib),
+                                                   .healthy = state.health.healthy()});
     for (const PodHolding& holding : pods.holdings) {
       if (holding.gpu != gpu.name) continue;
       gpu.holders.push_back({holding.pod_namespace + "/" + holding.pod, holding.container,
@@ -33,4 +34,4 @@ NodeReport report_of(const std::vector<GpuState>& gpus, const PodSnapshot& pods)
   return report;
 }
 
-}  // namespace rocport
+}  // namespace rocport::agent

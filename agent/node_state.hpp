@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
-#include "agent/ledger_feed.hpp"
 #include "agent/pod_snapshot.hpp"
+#include "agent/recorder/ledger_thread.hpp"
 #include "core/host/health.hpp"
 #include "kube/node_report.hpp"
 
 // All that the agent knows at one moment. Scrapes and the API server are served from a copy, and wait for nothing.
-namespace rocport {
+namespace rocport::agent {
 
 constexpr unsigned kGibShift = 30;
 
@@ -45,6 +45,6 @@ struct NodeState {
 // The kubelet's holdings, and the ledger's holders outside Kubernetes.
 std::vector<Tenant> tenants_of(const PodSnapshot& pods, const std::vector<CurrentHolder>& holders);
 
-NodeReport report_of(const std::vector<GpuState>& gpus, const PodSnapshot& pods);
+kube::NodeReport report_of(const std::vector<GpuState>& gpus, const PodSnapshot& pods);
 
-}  // namespace rocport
+}  // namespace rocport::agent

@@ -4,13 +4,13 @@
 #include <set>
 
 #include "cdi/generate.hpp"
-#include "core/grant/shares.hpp"
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
+#include "node/shares.hpp"
 
-namespace rocport {
+namespace rocport::agent {
 namespace {
 
 constexpr const char* kStandardFeatureFile = "/etc/kubernetes/node-feature-discovery/features.d/rocport";
@@ -27,7 +27,7 @@ Inventory read_visible_inventory(const HostPaths& paths) {
 std::vector<std::string> cards_of(const Inventory& inventory) {
   std::set<std::string> cards;
   for (const Gpu& gpu : inventory.gpus) cards.insert(gpu.pci_address);
-  for (const Unoffered& card : inventory.unoffered) {
+  for (const UnavailableGpu& card : inventory.unavailable) {
     if (!card.pci_address.empty() && !card.passed_through) cards.insert(card.pci_address);
   }
   return {cards.begin(), cards.end()};
@@ -44,7 +44,7 @@ void log_changes(const std::vector<GpuState>& before, const std::vector<GpuState
 
 }  // namespace
 
-NodeWatch::NodeWatch(const HostPaths& paths, const AgentOptions& options, Tasks& tasks)
+NodeWatch::NodeWatch(const HostPaths& paths, const AgentOptions& options, node::Tasks& tasks)
     : paths_(paths),
       options_(options),
       tasks_(tasks),
@@ -70,9 +70,9 @@ void NodeWatch::read_valid_settings() {
 }
 
 void NodeWatch::update_cdi_spec() {
-  const WantedSpec wanted = wanted_cdi_spec(paths_, options_.hook_path);
-  if (wanted.text && install_cdi_spec(options_.cdi_spec, *wanted.text)) log_event("wrote {}", options_.cdi_spec);
-  if (!wanted.text) apply_cdi_spec(options_.cdi_spec, wanted);
+  const cdi::WantedSpec wanted = cdi::wanted_cdi_spec(paths_, options_.hook_path);
+  if (wanted.text && cdi::install_cdi_spec(options_.cdi_spec, *wanted.text)) log_event("wrote {}", options_.cdi_spec);
+  if (!wanted.text) cdi::apply_cdi_spec(options_.cdi_spec, wanted);
   if (wanted.why_none != std::exchange(why_no_gpus_, wanted.why_none) && !wanted.text) {
     log_event("waiting for a GPU: {}", wanted.why_none);
   }
@@ -80,16 +80,16 @@ void NodeWatch::update_cdi_spec() {
 
 void NodeWatch::update_labels() {
   const NodeFacts facts = finder_.find(inventory_.gpus, settings_.value_or(Settings()).rocm_prefixes);
-  wishes_.labels = node_labels(inventory_.gpus, facts);
+  desired_.labels = node_labels(inventory_.gpus, facts);
   for (Gpu& gpu : inventory_.gpus) gpu.product_name = facts.cards.at(gpu.pci_address).product;
 
   const std::string file = options_.feature_file.empty() ? kStandardFeatureFile : options_.feature_file;
   if (options_.feature_file.empty() && !status_of(parent_of(file))) return;
-  const std::string text = feature_file_text(*wishes_.labels);
+  const std::string text = feature_file_text(*desired_.labels);
   if (read_file_if_present(file, kMiB) == text) return;
   make_directories(parent_of(file));
   write_atomically(file, text, {.keep_attributes = false, .durable = false});
-  log_event("wrote {} labels to {}", wishes_.labels->size(), file);
+  log_event("wrote {} labels to {}", desired_.labels->size(), file);
 }
 
 void NodeWatch::check_health() {
@@ -99,7 +99,7 @@ void NodeWatch::check_health() {
   Inventory present = inventory_;
   present.gpus.clear();
   for (const auto& [gpu, health] : health_.check(inventory_)) {
-    gpus.push_back({gpu, health, shared_gib(settings, inventory_, gpu), usable_gib(inventory_, gpu)});
+    gpus.push_back({gpu, health, node::shared_gib(settings, inventory_, gpu), node::usable_gib(inventory_, gpu)});
     if (health.fault != Fault::vanished) present.gpus.push_back(gpu);
   }
   log_changes(gpus_, gpus);
@@ -114,12 +114,12 @@ NodeState NodeWatch::follow_tenants() {
     ledger_.report_pods(*fresh);
     pods_ = std::move(fresh);
   }
-  if (gpus_.empty() && wishes_.labels) {
-    wishes_.report = "";
+  if (gpus_.empty() && desired_.labels) {
+    desired_.report = "";
   } else if (pods_ && settings_) {
-    wishes_.report = write_node_report(report_of(gpus_, *pods_));
+    desired_.report = kube::write_node_report(report_of(gpus_, *pods_));
   }
-  publisher_.wish(wishes_);
+  publisher_.desire(desired_);
 
   NodeState state{.gpus = gpus_, .cards = cards_of(inventory_), .ledger = ledger_.status()};
   state.tenants = tenants_of(pods_.value_or(PodSnapshot()), state.ledger.holders);
@@ -145,4 +145,4 @@ void NodeWatch::report_overruns(const std::vector<Tenant>& tenants) {
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::agent

@@ -6,18 +6,18 @@
 #include <string>
 #include <vector>
 
-#include "agent/fact_finder.hpp"
-#include "agent/kubelet_watch.hpp"
-#include "agent/memory_use.hpp"
-#include "agent/node_publisher.hpp"
+#include "agent/cluster/kubelet_watch.hpp"
+#include "agent/cluster/node_publisher.hpp"
+#include "agent/labels/card_info.hpp"
+#include "agent/metrics/memory_use.hpp"
 #include "cdi/spec.hpp"
 
-namespace rocport {
+namespace rocport::agent {
 
 struct AgentOptions {
   std::string listen = "127.0.0.1:9487";
   std::string hook_path;
-  std::string cdi_spec{kDefaultCdiSpec};
+  std::string cdi_spec{cdi::kDefaultCdiSpec};
   std::string kubeconfig;
   std::string node_name;
   std::string kubelet_folder = kDefaultKubeletFolder;
@@ -29,7 +29,7 @@ struct AgentOptions {
 // Follows the hardware, the settings and the kubelet, and keeps all that depends on them up to date.
 class NodeWatch {
  public:
-  NodeWatch(const HostPaths& paths, const AgentOptions& options, Tasks& tasks);
+  NodeWatch(const HostPaths& paths, const AgentOptions& options, node::Tasks& tasks);
 
   // Reads the GPUs and the settings again, and mends the CDI spec and the labels.
   void follow_hardware();
@@ -51,11 +51,11 @@ class NodeWatch {
 
   const HostPaths paths_;
   const AgentOptions options_;
-  Tasks& tasks_;
-  FactFinder finder_;
+  node::Tasks& tasks_;
+  CardInfoCache finder_;
   KubeletWatch kubelet_;
   MemoryUse memory_;
-  LedgerFeed ledger_;
+  LedgerThread ledger_;
   NodePublisher publisher_;
   HealthWatch health_;
 
@@ -66,8 +66,8 @@ class NodeWatch {
   std::vector<GpuState> gpus_;
   // The last that the kubelet gave.
   std::optional<PodSnapshot> pods_;
-  NodeWishes wishes_;
+  DesiredNodeMetadata desired_;
   std::map<std::string, Clock::time_point> reported_overruns_;
 };
 
-}  // namespace rocport
+}  // namespace rocport::agent

@@ -4,7 +4,7 @@
 #include <vector>
 
 // What the kubelet has granted, in terms of our GPUs.
-namespace rocport {
+namespace rocport::agent {
 
 // One container's hold on one GPU.
 struct PodHolding {
@@ -28,4 +28,4 @@ struct PodSnapshot {
   bool operator==(const PodSnapshot&) const = default;
 };
 
-}  // namespace rocport
+}  // namespace rocport::agent

@@ -8,7 +8,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::cdi {
 
 WantedSpec wanted_cdi_spec(const HostPaths& paths, const std::string& hook_path) {
   const Settings settings = read_settings(paths.settings);
@@ -27,4 +27,4 @@ std::string apply_cdi_spec(const std::string& path, const WantedSpec& wanted) {
   return fmt::format("Removed {}: {}", shown, wanted.why_none);
 }
 
-}  // namespace rocport
+}  // namespace rocport::cdi

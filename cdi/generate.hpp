@@ -5,7 +5,7 @@
 
 #include "core/host/paths.hpp"
 
-namespace rocport {
+namespace rocport::cdi {
 
 struct WantedSpec {
   // Nothing if the host has no GPU to name.
@@ -19,4 +19,4 @@ WantedSpec wanted_cdi_spec(const HostPaths& paths, const std::string& hook_path)
 // Writes the spec, or with none wanted removes the one that rocport wrote. Returns a line that says what was done.
 std::string apply_cdi_spec(const std::string& path, const WantedSpec& wanted);
 
-}  // namespace rocport
+}  // namespace rocport::cdi

@@ -6,7 +6,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 
-namespace rocport {
+namespace rocport::cdi {
 namespace {
 
 // The first version that allows a name to start with a digit, and the last that Podman 4.3 and containerd 1.7.0 read.
@@ -40,7 +40,7 @@ std::string cdi_spec_text(const Inventory& inventory, const Settings& settings, 
   Json all_nodes;
   for (const Gpu& gpu : inventory.gpus) {
     Json nodes;
-    for (const Node& node : nodes_of(gpu, settings.card_nodes)) {
+    for (const DeviceNode& node : nodes_of(gpu, settings.card_nodes)) {
       nodes.push_back(device_node(node.path));
       all_nodes.push_back(nodes.back());
     }
@@ -74,4 +74,4 @@ bool install_cdi_spec(const std::string& path, const std::string& text) {
   return true;
 }
 
-}  // namespace rocport
+}  // namespace rocport::cdi

@@ -4,10 +4,10 @@
 #include <string_view>
 #include <vector>
 
-#include "core/grant/settings.hpp"
+#include "core/config/settings.hpp"
 #include "core/host/inventory.hpp"
 
-namespace rocport {
+namespace rocport::cdi {
 
 constexpr std::string_view kCdiKind = "amd.com/gpu";
 // Engines rank /var/run/cdi above /etc/cdi, and a reboot, which can renumber nodes, empties it.
@@ -16,7 +16,7 @@ constexpr std::string_view kDefaultCdiSpec = "/var/run/cdi/rocport.json";
 // "amd.com/gpu=pci-0000-3d-00.0": the name to hand to an engine.
 std::string qualified_cdi_name(std::string_view device);
 
-// The text of the spec: each index, each lasting name, and "all". With card_nodes set, it needs Detail::cards.
+// The text of the spec: each index, each stable name, and "all". With card_nodes set, it needs Detail::cards.
 // While the driver is at work an index could name the wrong GPU, so there are none.
 // A spec must name a device, so no GPU is an error.
 std::string cdi_spec_text(const Inventory& inventory, const Settings& settings, const std::string& hook_path);
@@ -24,4 +24,4 @@ std::string cdi_spec_text(const Inventory& inventory, const Settings& settings, 
 // Writes atomically and readable by all, creating the folder. Returns false, and writes nothing, if it is so already.
 bool install_cdi_spec(const std::string& path, const std::string& text);
 
-}  // namespace rocport
+}  // namespace rocport::cdi

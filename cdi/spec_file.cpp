@@ -11,7 +11,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::cdi {
 namespace {
 
 // Aliases let a small YAML file stand for a huge or endless one, so the walk has a budget.
@@ -140,4 +140,4 @@ std::vector<const SpecFile*> definers_of(std::string_view name, const std::vecto
   return definers;
 }
 
-}  // namespace rocport
+}  // namespace rocport::cdi

@@ -5,7 +5,7 @@
 #include <vector>
 
 // CDI specs as engines find them, whoever wrote them.
-namespace rocport {
+namespace rocport::cdi {
 
 constexpr std::size_t kLargestCdiSpec = 16 << 20;
 
@@ -42,4 +42,4 @@ std::vector<SpecFile> read_spec_files(const std::vector<std::string>& folders);
 // The files that define a name in the highest-ranking folder that has it. Engines resolve it only if there is one.
 std::vector<const SpecFile*> definers_of(std::string_view name, const std::vector<SpecFile>& files);
 
-}  // namespace rocport
+}  // namespace rocport::cdi

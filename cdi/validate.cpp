@@ -9,7 +9,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::cdi {
 namespace {
 
 std::vector<std::string> differences(const SpecFile& found, const SpecFile& wanted) {
@@ -111,4 +111,4 @@ std::vector<SpecFault> validate_cdi_spec(const std::string& path, const WantedSp
   return faults;
 }
 
-}  // namespace rocport
+}  // namespace rocport::cdi

@@ -5,7 +5,7 @@
 
 #include "cdi/generate.hpp"
 
-namespace rocport {
+namespace rocport::cdi {
 
 struct SpecFault {
   std::string text;
@@ -22,4 +22,4 @@ std::string installed_cdi_spec(const std::vector<std::string>& folders);
 std::vector<SpecFault> validate_cdi_spec(const std::string& path, const WantedSpec& wanted,
                                          const std::vector<std::string>& folders);
 
-}  // namespace rocport
+}  // namespace rocport::cdi

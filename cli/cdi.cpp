@@ -8,55 +8,55 @@
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::cli {
 namespace {
 
 struct CdiOptions {
-  std::string output{kDefaultCdiSpec};
+  std::string output{cdi::kDefaultCdiSpec};
   bool if_present = false;
   std::string file;
 };
 
-WantedSpec spec_for_this_host() {
-  return wanted_cdi_spec(HostPaths(), sibling_program(kHookProgram));
+cdi::WantedSpec spec_for_this_host() {
+  return cdi::wanted_cdi_spec(HostPaths(), sibling_program(kHookProgram));
 }
 
 int generate_spec(const CdiOptions& options) {
   if (options.output.empty()) throw UsageError("--output needs a file, or - for standard output");
-  const WantedSpec wanted = spec_for_this_host();
+  const cdi::WantedSpec wanted = spec_for_this_host();
   if (!wanted.text && !options.if_present) fail("there is no GPU to put in a CDI spec: {}", wanted.why_none);
-  print(options.output == "-" ? wanted.text.value_or("") : apply_cdi_spec(options.output, wanted) + "\n");
+  print(options.output == "-" ? wanted.text.value_or("") : cdi::apply_cdi_spec(options.output, wanted) + "\n");
   return 0;
 }
 
-std::vector<std::string> name_row(const CdiDevice& device, const std::vector<SpecFile>& files) {
-  const std::vector<const SpecFile*> definers = definers_of(device.name, files);
-  const std::string name = qualified_cdi_name(device.name);
+std::vector<std::string> name_row(const cdi::CdiDevice& device, const std::vector<cdi::SpecFile>& files) {
+  const std::vector<const cdi::SpecFile*> definers = cdi::definers_of(device.name, files);
+  const std::string name = cdi::qualified_cdi_name(device.name);
   if (definers.empty()) return {name, "none: run `rocport cdi generate`", first_few(device.nodes)};
   if (definers.size() > 1) return {name, "several: run `rocport cdi validate`"};
   return {name, definers[0]->path, first_few(definers[0]->find(device.name)->nodes)};
 }
 
 int list_names() {
-  const WantedSpec wanted = spec_for_this_host();
-  const std::vector<SpecFile> files = read_spec_files(standard_cdi_folders());
-  SpecFile known = parse_spec_file(wanted.text.value_or(""), "");
-  for (const SpecFile& file : files) {
-    for (const CdiDevice& device : file.devices) {
+  const cdi::WantedSpec wanted = spec_for_this_host();
+  const std::vector<cdi::SpecFile> files = cdi::read_spec_files(cdi::standard_cdi_folders());
+  cdi::SpecFile known = cdi::parse_spec_file(wanted.text.value_or(""), "");
+  for (const cdi::SpecFile& file : files) {
+    for (const cdi::CdiDevice& device : file.devices) {
       if (known.find(device.name) == nullptr) known.devices.push_back(device);
     }
   }
   std::vector<std::vector<std::string>> rows = {{"NAME", "SPEC", "NODES"}};
-  for (const CdiDevice& device : known.devices) rows.push_back(name_row(device, files));
+  for (const cdi::CdiDevice& device : known.devices) rows.push_back(name_row(device, files));
   print(known.devices.empty() ? fmt::format("No CDI name: {}\n", wanted.why_none) : aligned_table(rows));
   return 0;
 }
 
 int validate_spec(const CdiOptions& options) {
-  const std::vector<std::string> folders = standard_cdi_folders();
-  const std::string path = options.file.empty() ? installed_cdi_spec(folders) : options.file;
-  const std::vector<SpecFault> faults = validate_cdi_spec(path, spec_for_this_host(), folders);
-  for (const SpecFault& fault : faults) log_event("{}; {}", fault.text, fault.remedy);
+  const std::vector<std::string> folders = cdi::standard_cdi_folders();
+  const std::string path = options.file.empty() ? cdi::installed_cdi_spec(folders) : options.file;
+  const std::vector<cdi::SpecFault> faults = cdi::validate_cdi_spec(path, spec_for_this_host(), folders);
+  for (const cdi::SpecFault& fault : faults) log_event("{}; {}", fault.text, fault.remedy);
   if (faults.empty()) print(fmt::format("{} is up to date, and no other file claims its names\n", printable(path)));
   return faults.empty() ? 0 : 1;
 }
@@ -78,4 +78,4 @@ void define_cdi(Command& command) {
 const CommandRegistration kCdi("cdi", "Write and check the CDI spec that engines read", define_cdi);
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::cli

@@ -2,11 +2,11 @@
 
 #include "core/sys/command_line.hpp"
 
-namespace rocport {
+namespace rocport::cli {
 
 // Each file of this folder defines one command of `rocport`, and registers it with one constant of this type.
 struct CommandRegistration {
   CommandRegistration(const char* name, const char* help, void (*define)(Command&));
 };
 
-}  // namespace rocport
+}  // namespace rocport::cli

@@ -6,18 +6,18 @@
 #include <cstdlib>
 
 #include "cli/commands.hpp"
-#include "core/grant/settings.hpp"
+#include "core/config/settings.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::cli {
 namespace {
 
 struct ConfigureOptions {
   std::string engine;
-  ConfigureRequest request;
+  runtime_config::ConfigureRequest request;
 };
 
 // An engine whose default runtime is missing starts no container at all.
@@ -28,17 +28,17 @@ std::string installed_program(std::string_view name) {
 }
 
 // The owner of a rootless engine keeps the undo records at home.
-EnginePaths paths_of_this_user() {
-  EnginePaths paths;
+runtime_config::EnginePaths paths_of_this_user() {
+  runtime_config::EnginePaths paths;
   const char* home = std::getenv("HOME");
   if (geteuid() != 0 && home != nullptr && home[0] == '/') paths.state = std::string(home) + "/.local/state/rocport";
   return paths;
 }
 
-void report_changes(const ConfigureOutcome& outcome, bool dry_run) {
-  for (const FileChange& change : outcome.changes) {
+void report_changes(const runtime_config::ConfigureOutcome& outcome, bool dry_run) {
+  for (const runtime_config::FileChange& change : outcome.changes) {
     const char* verb = change.before ? "Changed" : "Created";
-    print(dry_run ? unified_diff(change)
+    print(dry_run ? runtime_config::unified_diff(change)
                   : fmt::format("{} {}\n", change.after ? verb : "Removed", printable(change.file)));
   }
   if (outcome.changes.empty()) return dry_run ? log_line("nothing to change") : print("Nothing to change.\n");
@@ -49,15 +49,15 @@ void report_changes(const ConfigureOutcome& outcome, bool dry_run) {
 }
 
 int run_configure(const ConfigureOptions& options) {
-  ConfigureRequest request = options.request;
+  runtime_config::ConfigureRequest request = options.request;
   if (request.remove && request.make_default) throw UsageError("--remove also undoes --default; give one of the two");
-  request.engine = *std::ranges::find(kEngines, options.engine, name_of);
-  const EnginePaths paths = paths_of_this_user();
+  request.engine = *std::ranges::find(runtime_config::kEngines, options.engine, runtime_config::name_of);
+  const runtime_config::EnginePaths paths = paths_of_this_user();
   if (!request.remove) request.shim = installed_program("rocport-runtime");
   if (!request.remove) request.hook = installed_program("rocport-hook");
   // The settings are about to be edited, and to matter to every container.
   if (request.make_default) read_settings(paths.settings());
-  ConfigureOutcome outcome = configure_engine(request, paths);
+  runtime_config::ConfigureOutcome outcome = runtime_config::configure_engine(request, paths);
   if (!request.remove) {
     outcome.notes.push_back(fmt::format(
         "a container with a GPU, also one that only has --device /dev/kfd and /dev/dri, is lent the host's ROCm at "
@@ -70,8 +70,8 @@ int run_configure(const ConfigureOptions& options) {
 
 void define_configure(Command& command) {
   auto& options = command.make_options<ConfigureOptions>();
-  std::vector<std::string> names(kEngines.size());
-  std::ranges::transform(kEngines, names.begin(), name_of);
+  std::vector<std::string> names(runtime_config::kEngines.size());
+  std::ranges::transform(runtime_config::kEngines, names.begin(), runtime_config::name_of);
   command.choice("engine", options.engine, names, "The engine to set up");
   command.require("engine");
   command.option("--config", options.request.config, "The engine's configuration file, if not the standard one");
@@ -85,4 +85,4 @@ const CommandRegistration kConfigure("configure", "Set up a container engine for
                                      define_configure);
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::cli

@@ -1,12 +1,12 @@
 #include "cli/commands.hpp"
+#include "cli/doctor/checks.hpp"
+#include "cli/doctor/trial_image.hpp"
+#include "cli/doctor/trials.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
-#include "doctor/checks.hpp"
-#include "doctor/trial_image.hpp"
-#include "doctor/trials.hpp"
 
-namespace rocport {
+namespace rocport::cli {
 namespace {
 
 struct DoctorOptions {
@@ -23,10 +23,10 @@ int diagnose(const DoctorOptions& options) {
     return 0;
   }
   if (!options.image.empty() && !options.run) throw UsageError("--image says what --run is to try; give both");
-  Patient patient{.hook = sibling_program(kHookProgram), .shim = sibling_program("rocport-runtime")};
+  HostReport host{.hook = sibling_program(kHookProgram), .shim = sibling_program("rocport-runtime")};
   Diagnosis diagnosis;
-  examine(patient, diagnosis);
-  if (options.run) diagnosis.check("run", [&] { run_trials(patient, options.image, diagnosis); });
+  examine(host, diagnosis);
+  if (options.run) diagnosis.check("run", [&] { run_trials(host, options.image, diagnosis); });
   print(options.json ? diagnosis.json() : diagnosis.text());
   return diagnosis.healthy() ? 0 : 1;
 }
@@ -45,4 +45,4 @@ void define_doctor(Command& command) {
 const CommandRegistration kDoctor("doctor", "Check the host, and say how to mend what is wrong", define_doctor);
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::cli

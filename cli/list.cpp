@@ -1,5 +1,5 @@
 #include "cli/commands.hpp"
-#include "core/grant/holdings.hpp"
+#include "core/holdings/holdings.hpp"
 #include "core/host/rocm_trees.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
@@ -8,7 +8,7 @@
 #include "core/sys/text.hpp"
 #include "core/sys/utc.hpp"
 
-namespace rocport {
+namespace rocport::cli {
 namespace {
 
 struct ListOptions {
@@ -90,7 +90,7 @@ std::string listing_json(const Listing& listing) {
   Json json;
   for (const char* key : {"gpus", "not_offered", "rocm"}) json[key] = Json::array();
   for (const Gpu& gpu : listing.inventory.gpus) json["gpus"].push_back(gpu_json(gpu, listing));
-  for (const Unoffered& absent : listing.inventory.unoffered) {
+  for (const UnavailableGpu& absent : listing.inventory.unavailable) {
     Json& entry = json["not_offered"].emplace_back();
     entry["id"] = absent.name;
     entry["pci_address"] = or_null(absent.pci_address);
@@ -151,8 +151,8 @@ std::string listing_text(const Listing& listing) {
   if (listing.inventory.gpus.empty()) {
     text = fmt::format("No GPU: {}\n", why_no_gpus({.has_driver = listing.inventory.has_driver}));
   }
-  for (const Unoffered& absent : listing.inventory.unoffered) {
-    const bool whole_card = absent.name == lasting_name(absent.pci_address, std::nullopt);
+  for (const UnavailableGpu& absent : listing.inventory.unavailable) {
+    const bool whole_card = absent.name == stable_name(absent.pci_address, std::nullopt);
     text += fmt::format("Not offered: {}: {}\n", whole_card ? absent.pci_address : absent.name, absent.reason);
   }
   text += holders_text(listing);
@@ -208,4 +208,4 @@ const CommandRegistration kList("list", "Show the GPUs, with all their numbering
                                 define_list);
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::cli

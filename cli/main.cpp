@@ -2,7 +2,7 @@
 
 #include "cli/commands.hpp"
 
-namespace rocport {
+namespace rocport::cli {
 namespace {
 
 struct Definition {
@@ -28,8 +28,8 @@ CommandRegistration::CommandRegistration(const char* name, const char* help, voi
   definitions().emplace(name, Definition{help, define});
 }
 
-}  // namespace rocport
+}  // namespace rocport::cli
 
 int main(int argc, char** argv) {
-  return rocport::run_program({"rocport", "Gives containers AMD GPUs."}, argc, argv, rocport::define_commands);
+  return rocport::run_program({"rocport", "Gives containers AMD GPUs."}, argc, argv, rocport::cli::define_commands);
 }

@@ -3,7 +3,7 @@
 #include "core/sys/output.hpp"
 #include "usage/report_text.hpp"
 
-namespace rocport {
+namespace rocport::cli {
 namespace {
 
 struct UsageOptions {
@@ -17,14 +17,16 @@ struct UsageOptions {
 };
 
 int report_usage(const UsageOptions& options) {
-  ReportRequest request{.ledgers = options.ledgers,
-                        .period = parse_period(options.from, options.to),
-                        .by = options.by,
-                        .decimals = static_cast<unsigned>(options.decimals)};
+  usage::ReportRequest request{.ledgers = options.ledgers,
+                               .period = usage::parse_period(options.from, options.to),
+                               .by = options.by,
+                               .decimals = static_cast<unsigned>(options.decimals)};
   if (request.ledgers.empty()) request.ledgers = {ledger_path(HostPaths())};
-  if (!options.prices.empty()) request.prices = parse_prices(read_file(options.prices, kMiB), options.prices);
-  const UsageReport report = make_report(request);
-  const auto text_of = options.format == "json" ? report_json : options.format == "csv" ? report_csv : report_table;
+  if (!options.prices.empty()) request.prices = usage::parse_prices(read_file(options.prices, kMiB), options.prices);
+  const usage::UsageReport report = usage::make_report(request);
+  const auto text_of = options.format == "json"  ? usage::report_json
+                       : options.format == "csv" ? usage::report_csv
+                                                 : usage::report_table;
   print(text_of(report, request));
   if (report.unseen_ends > 0) {
     log_event("holdings that ended while the agent, the kubelet or the host was down count until last seen: {}",
@@ -38,7 +40,7 @@ void define_usage(Command& command) {
   command.option("ledgers", options.ledgers, "Ledger files, of any nodes (default: this host's)");
   command.option("--from", options.from, "Start of the period: 2026-03, 2026-03-01 or 2026-03-01T08:30+01:00");
   command.option("--to", options.to, "End of the period, not included. Times with no offset are UTC");
-  command.choice("--by", options.by, groupings(), "One line for each of these");
+  command.choice("--by", options.by, usage::groupings(), "One line for each of these");
   command.option("--prices", options.prices, "CSV file of GPU models and their hourly prices");
   command.option("--decimals", options.decimals, 0, 9, "Decimals to which each line's cost is rounded");
   command.choice("--format", options.format, {"table", "csv", "json"}, "Output format");
@@ -48,4 +50,4 @@ void define_usage(Command& command) {
 const CommandRegistration kUsage("usage", "Report GPU-hours and their cost from the ledger", define_usage);
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::cli

@@ -5,17 +5,17 @@
 #include "cdi/spec_file.hpp"
 #include "cdi/validate.hpp"
 #include "cli/commands.hpp"
+#include "cli/vfio/hypervisor_settings.hpp"
+#include "cli/vfio/passthrough.hpp"
+#include "cli/vfio/saved.hpp"
 #include "core/grant/edits.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
-#include "vfio/hypervisor_settings.hpp"
-#include "vfio/passthrough.hpp"
-#include "vfio/saved.hpp"
 
-namespace rocport {
+namespace rocport::cli {
 namespace {
 
 struct VfioOptions : BindOptions {
@@ -27,11 +27,11 @@ std::string driver_text(const PciDevice& device) {
   return device.driver.empty() ? "no driver" : device.driver;
 }
 
-std::string cards_json(const std::vector<Card>& cards, const SavedGpus& saved) {
+std::string cards_json(const std::vector<PciCard>& cards, const SavedGpus& saved) {
   const auto text_or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json json;
   json["gpus"] = Json::array();
-  for (const Card& card : cards) {
+  for (const PciCard& card : cards) {
     Json& entry = json["gpus"].emplace_back();
     entry["pci_address"] = card.gpu().address;
     entry["passed_through"] = card.gpu().driver == kVfioDriver;
@@ -48,11 +48,11 @@ std::string cards_json(const std::vector<Card>& cards, const SavedGpus& saved) {
   return dump_json(json, 2) + "\n";
 }
 
-std::string cards_text(const std::vector<Card>& cards, SavedGpus saved, const HostPaths& paths) {
+std::string cards_text(const std::vector<PciCard>& cards, SavedGpus saved, const HostPaths& paths) {
   std::vector<std::vector<std::string>> rows = {{"GPU", "FUNCTION", "ID", "GROUP", "DRIVER", "AT BOOT"}};
   std::string notes;
-  std::vector<Card> passed;
-  for (const Card& card : cards) {
+  std::vector<PciCard> passed;
+  for (const PciCard& card : cards) {
     const std::string& address = card.gpu().address;
     const std::string at_boot(saved.erase(address) != 0 ? kVfioDriver : "host");
     for (const PciFunction& function : card.functions) {
@@ -70,7 +70,7 @@ std::string cards_text(const std::vector<Card>& cards, SavedGpus saved, const Ho
 
 int show_status(const VfioOptions& options) {
   const HostPaths paths;
-  const std::vector<Card> cards = read_cards(paths);
+  const std::vector<PciCard> cards = read_pci_cards(paths);
   const SavedGpus saved = read_saved_gpus(paths);
   print(options.json ? cards_json(cards, saved) : cards_text(cards, saved, paths));
   return 0;
@@ -80,9 +80,9 @@ int show_status(const VfioOptions& options) {
 // trouble here is no failure of the command.
 void refresh_spec(const HostPaths& paths, bool even_if_missing) {
   try {
-    const std::string path = installed_cdi_spec(standard_cdi_folders());
+    const std::string path = cdi::installed_cdi_spec(cdi::standard_cdi_folders());
     if (!even_if_missing && !status_of(path)) return;
-    log_line(apply_cdi_spec(path, wanted_cdi_spec(paths, sibling_program(kHookProgram))));
+    log_line(cdi::apply_cdi_spec(path, cdi::wanted_cdi_spec(paths, sibling_program(kHookProgram))));
   } catch (const Error& error) {
     log_event("the CDI spec is stale ({}); run `rocport cdi generate`", error.what());
   }
@@ -90,8 +90,8 @@ void refresh_spec(const HostPaths& paths, bool even_if_missing) {
 
 int bind_chosen(const VfioOptions& options) {
   const HostPaths paths;
-  const std::vector<Card> cards = bind_gpus(paths, join(options.gpus, ","), options);
-  for (const Card& card : cards) {
+  const std::vector<PciCard> cards = bind_gpus(paths, join(options.gpus, ","), options);
+  for (const PciCard& card : cards) {
     for (const PciFunction& function : card.functions) {
       log_event("{}: {} -> vfio-pci{}", function.address, driver_text(function), options.dry_run ? " (dry run)" : "");
     }
@@ -108,7 +108,7 @@ int unbind_chosen(const VfioOptions& options) {
   const HostPaths paths;
   const bool was_empty = std::ranges::count(read_pci_gpus(paths), "amdgpu", &PciDevice::driver) == 0;
   std::vector<std::string> refused;
-  for (const Card& card : unbind_gpus(paths, join(options.gpus, ","))) {
+  for (const PciCard& card : unbind_gpus(paths, join(options.gpus, ","))) {
     for (const PciFunction& function : card.functions) {
       log_event("{}: {} -> {}", function.address, driver_text(function),
                 driver_text(read_pci_device(paths, function.address)));
@@ -154,4 +154,4 @@ void define_vfio(Command& command) {
 const CommandRegistration kVfio("vfio", "Hand GPUs to virtual machines and take them back", define_vfio);
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::cli

@@ -1,9 +1,15 @@
-# rocport_library(NAME [LIBRARIES...]): every source of this folder but those that hold a main().
+# rocport_library(NAME [FOLDERS ...] [LIBRARIES ...]): every source of these folders, else of this one, but those that
+# hold a main().
 function(rocport_library name)
-  file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+  cmake_parse_arguments(PARSE_ARGV 1 library "" "" "FOLDERS;LIBRARIES")
+  set(patterns *.cpp)
+  if(library_FOLDERS)
+    list(TRANSFORM library_FOLDERS APPEND /*.cpp OUTPUT_VARIABLE patterns)
+  endif()
+  file(GLOB sources CONFIGURE_DEPENDS ${patterns})
   list(FILTER sources EXCLUDE REGEX "main\\.cpp$")
   add_library(${name} STATIC ${sources})
-  target_link_libraries(${name} PUBLIC ${ARGN})
+  target_link_libraries(${name} PUBLIC ${library_LIBRARIES})
   # These turn on a library's implementation with a macro, which must come before its header.
   list(FILTER sources INCLUDE REGEX "_library\\.cpp$")
   set_property(SOURCE ${sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)

@@ -1,4 +1,2 @@
-rocport_library(rocport_hook rocport_grant seccomp cap)
-file(GLOB rocm_sources CONFIGURE_DEPENDS rocm/*.cpp)
-target_sources(rocport_hook PRIVATE ${rocm_sources})
+rocport_library(rocport_hook FOLDERS . cgroup nodes plan rocm LIBRARIES rocport_core seccomp cap)
 rocport_program(rocport-hook STATIC SOURCES main.cpp LIBRARIES rocport_hook)

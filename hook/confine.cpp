@@ -13,7 +13,7 @@
 
 #include "core/sys/error.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 constexpr std::array kCapabilities = {
@@ -101,4 +101,4 @@ void create_files_as(uid_t uid, gid_t gid) {
   set_capabilities();
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -10,7 +10,7 @@
 #include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 // The runtime has not masked /proc and /sys yet, and we would read them as the host's root.
@@ -67,4 +67,4 @@ ImageListing list_image_folder(const Fd& found, std::size_t most, const std::fun
   return listing;
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -7,7 +7,7 @@
 
 #include "core/sys/fd.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 constexpr std::size_t kLargestImageFile = 16 * kMiB;
 
@@ -46,4 +46,4 @@ class Image {
   Fd root_;
 };
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -9,6 +9,7 @@
 
 int main(int argc, char** argv) {
   using namespace rocport;
+  using namespace rocport::hook;
   OciState state;
   try {
     const std::string_view verb = argc == 2 ? argv[1] : "";

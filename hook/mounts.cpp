@@ -7,7 +7,7 @@
 #include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 constexpr unsigned kCopy = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC;
@@ -95,4 +95,4 @@ Fd make_mount_point(const Fd& folder, const std::string& name, bool is_folder) {
   return point;
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -5,7 +5,7 @@
 #include "core/sys/fd.hpp"
 
 // Mounts as descriptors: made detached, then attached to a descriptor. No step goes by a name in the container.
-namespace rocport {
+namespace rocport::hook {
 
 class DetachedMount {
  public:
@@ -39,4 +39,4 @@ void detach(const Fd& mount);
 // An empty file or folder to attach a mount to, in a folder that only we can write.
 Fd make_mount_point(const Fd& folder, const std::string& name, bool is_folder);
 
-}  // namespace rocport
+}  // namespace rocport::hook

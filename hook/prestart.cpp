@@ -2,23 +2,23 @@
 
 #include <algorithm>
 
-#include "core/grant/resolve.hpp"
 #include "core/grant/spec.hpp"
+#include "core/start/resolve.hpp"
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
+#include "hook/cgroup/device_cgroup.hpp"
 #include "hook/confine.hpp"
-#include "hook/container_dev.hpp"
-#include "hook/device_cgroup.hpp"
+#include "hook/nodes/container_dev.hpp"
 #include "hook/report.hpp"
 #include "hook/rocm/choice.hpp"
 #include "hook/rocm/mount.hpp"
 #include "hook/rootless.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 // In a user namespace crun says that the bundle is "/". Its container then still stands in the bundle.
@@ -46,18 +46,19 @@ Image open_image(const ContainerProcess& process, const Container& container, co
 }
 
 // What is no file, such as /dev/null mounted there, holds no groups. That is an error only if the container names one.
-std::string read_groups(const Image& image, const Wishes& wishes) {
+std::string read_groups(const Image& image, const ContainerOptions& options) {
   const Fd found = image.find("/etc/group");
-  const bool names_one = wishes.group_is_own && !parse_number(wishes.group) && lower_case(wishes.group) != "everyone";
+  const bool names_one =
+      options.group_is_own && !parse_number(options.group) && lower_case(options.group) != "everyone";
   if (!found || (!names_one && !S_ISREG(status_of(found).st_mode))) return "";
   return read_image_file(found, "/etc/group").value_or("");
 }
 
 // One container's start. All that needs the host's side comes first; all that changes the container, last.
-class Start {
+class ContainerSetup {
  public:
-  Start(const HostPaths& paths, const OciState& state, const Container& container, const Grant& grant,
-        const std::string& bundle)
+  ContainerSetup(const HostPaths& paths, const OciState& state, const Container& container, const Grant& grant,
+                 const std::string& bundle)
       : paths_(paths),
         state_(state),
         container_(container),
@@ -76,7 +77,7 @@ class Start {
     if (grant_.gpus.empty() && !grant_.insists_on_rocm()) return;
     if (has_host_rocm_already(image_, container_)) return;
     rocm_step([&] {
-      RocmPlan plan = choose_rocm(grant_.wishes, container_, image_, paths_, settings);
+      RocmPlan plan = choose_rocm(grant_.options, container_, image_, paths_, settings);
       report_.rocm = plan.summary;
       add_notes(plan.notes);
       if (!plan.tree.empty()) rocm_.emplace(std::move(plan), container_, image_);
@@ -102,7 +103,7 @@ class Start {
  private:
   void plan_own_nodes(const ContainerDev& dev) {
     if (grant_.needed.empty()) return;
-    NodePlan plan = plan_nodes(container_, grant_, grant_.rootless ? "" : read_groups(image_, grant_.wishes), maps_);
+    NodePlan plan = plan_nodes(container_, grant_, grant_.rootless ? "" : read_groups(image_, grant_.options), maps_);
     add_notes(plan.notes);
     if (const auto bytes = dev.shared_memory_bytes(); grant_.gpus.size() > 1 && bytes != 0 && bytes <= 64 * kMiB) {
       report_.notes.push_back(
@@ -207,17 +208,17 @@ void serve(const HostPaths& paths, const OciState& state, const Container& conta
          quote(container.picked_for));
   }
   const StartSettings settings = read_start_settings(paths);
-  Claimant claimant = claimant_of(container, state.id, state.pid, container.door);
-  const std::optional<Grant> grant = resolve_grant(paths, settings, container, claimant);
+  ContainerIdentity identity = identity_of(container, state.id, state.pid, container.door);
+  const std::optional<Grant> grant = resolve_grant(paths, settings, container, identity);
   if (!grant) return;
-  if (grant->adopted) claimant.door = Door::adopted;
+  if (grant->adopted) identity.door = Door::adopted;
   // The shim has logged them, if it ran.
   if (container.door == Door::hook || container.door == Door::cdi) {
     for (const std::string& note : grant->notes) log_note(state.id, note);
   }
   if (grant->hands_off) return;
 
-  std::optional<Start> start;
+  std::optional<ContainerSetup> start;
   const auto unless_unasked = [&](const std::function<void()>& step) {
     try {
       step();
@@ -228,7 +229,7 @@ void serve(const HostPaths& paths, const OciState& state, const Container& conta
     }
   };
   unless_unasked([&] { start.emplace(paths, state, container, *grant, bundle).plan(settings.settings); });
-  if (!grant->rootless) book_gpus(paths, settings.settings, claimant, grant->gpus);
+  if (!grant->rootless) book_gpus(paths, settings.settings, identity, grant->gpus);
   if (start) unless_unasked([&] { start->carry_out(); });
 }
 
@@ -245,4 +246,4 @@ void run_prestart(const HostPaths& paths, const OciState& state) {
   if (container && concerns_us(*container)) serve(paths, state, *container, bundle);
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

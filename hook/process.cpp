@@ -10,7 +10,7 @@
 #include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 ContainerProcess::ContainerProcess(const HostPaths& paths, pid_t pid)
     : pid_(pid), handle_(syscall(SYS_pidfd_open, pid, 0)) {
@@ -53,4 +53,4 @@ void ContainerProcess::enter_mount_namespace() const {
   if (setns(handle_.get(), CLONE_NEWNS) != 0) fail_errno("cannot enter the mount namespace of process {}", pid_);
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

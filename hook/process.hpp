@@ -6,7 +6,7 @@
 #include "core/host/paths.hpp"
 #include "core/sys/fd.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 // The container's first process, pinned so that a reused pid cannot stand in for it.
 class ContainerProcess {
@@ -35,4 +35,4 @@ class ContainerProcess {
   Fd own_proc_;
 };
 
-}  // namespace rocport
+}  // namespace rocport::hook

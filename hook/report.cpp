@@ -4,13 +4,13 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include "core/grant/runtime_log.hpp"
+#include "core/start/runtime_log.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/system_log.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 // crun sends a hook's output to /dev/null, and reports only the exit status. Engines read crun's own standard
@@ -63,4 +63,4 @@ void log_refusal(std::string_view container_id, std::string_view message) {
   tell_parent_if_silenced(message);
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

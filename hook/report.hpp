@@ -4,7 +4,7 @@
 
 #include "core/grant/grant.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 // What the container is told. An empty part is left out.
 struct Report {
@@ -22,4 +22,4 @@ void log_note(std::string_view container_id, std::string_view message);
 // The same, and makes sure that the person who started the container sees it.
 void log_refusal(std::string_view container_id, std::string_view message);
 
-}  // namespace rocport
+}  // namespace rocport::hook

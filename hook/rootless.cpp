@@ -3,12 +3,12 @@
 #include <algorithm>
 #include <system_error>
 
-#include "core/grant/access.hpp"
+#include "core/start/access.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 constexpr std::string_view kCgroupCause = "the device cgroup of the job, service or container that the engine runs in";
@@ -19,7 +19,7 @@ bool is_system_container(const IdMaps& own) {
 }
 
 // The node's gid cannot be read from here, so the message says how to look it up.
-std::string unmapped_group_remedy(const Container& container, const Node& node, bool from_crun,
+std::string unmapped_group_remedy(const Container& container, const DeviceNode& node, bool from_crun,
                                   const HostPaths& paths) {
   const std::string cause = fmt::format(
       "the node's group (`stat -c %G {}` names it) is not mapped into its user namespace", host_path_of(node, paths));
@@ -33,7 +33,7 @@ std::string unmapped_group_remedy(const Container& container, const Node& node, 
                                            : ". Either run with --runtime crun --group-add keep-groups");
 }
 
-std::string why_not_permitted(const Container& container, const Node& node, const IdMaps& maps, bool from_crun,
+std::string why_not_permitted(const Container& container, const DeviceNode& node, const IdMaps& maps, bool from_crun,
                               const HostPaths& paths) {
   const IdMaps own = own_id_maps(paths);
   const std::string path = host_path_of(node, paths);
@@ -66,7 +66,7 @@ RootlessAccess check_rootless_access(const Container& container, const Grant& gr
                               std::count(codes.begin() + 1, codes.end(), 0) != 0;
   std::vector<std::string> fenced;
   for (std::size_t at = 0; at < codes.size() && access.denial.empty(); ++at) {
-    const Node& node = grant.needed[at];
+    const DeviceNode& node = grant.needed[at];
     if (codes[at] == EPERM && takes_the_rest) {
       fenced.push_back(node.path);
     } else if (codes[at] != 0) {
@@ -93,4 +93,4 @@ RootlessAccess check_rootless_access(const Container& container, const Grant& gr
   return access;
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -2,7 +2,7 @@
 
 #include "core/grant/grant.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 struct RootlessAccess {
   // Why the container's user could not open its nodes, with the remedy; empty if it can.
@@ -14,4 +14,4 @@ struct RootlessAccess {
 RootlessAccess check_rootless_access(const Container& container, const Grant& grant, const IdMaps& maps, bool from_crun,
                                      const HostPaths& paths);
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -3,7 +3,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 OciState parse_state(std::string_view text) {
   // It repeats the container's annotations, whatever bytes they hold.
@@ -20,4 +20,4 @@ OciState parse_state(std::string_view text) {
   return state;
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace rocport {
+namespace rocport::hook {
 
 // What the runtime tells a hook on standard input.
 struct OciState {
@@ -18,4 +18,4 @@ struct OciState {
 
 OciState parse_state(std::string_view text);
 
-}  // namespace rocport
+}  // namespace rocport::hook

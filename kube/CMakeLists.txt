@@ -1,7 +1,6 @@
-pkg_check_modules(kube_libraries REQUIRED IMPORTED_TARGET gnutls libcurl libmicrohttpd yaml-cpp)
-rocport_library(rocport_kube rocport_sys)
-target_link_libraries(rocport_kube PRIVATE PkgConfig::kube_libraries)
-# As one object, it would make each program load all of those.
-set_target_properties(rocport_kube PROPERTIES UNITY_BUILD OFF)
+rocport_library(rocport_kube LIBRARIES rocport_sys)
 
-add_subdirectory(grpc)
+pkg_check_modules(api REQUIRED IMPORTED_TARGET libcurl yaml-cpp)
+rocport_library(rocport_kube_api FOLDERS api LIBRARIES rocport_kube PkgConfig::api)
+
+add_subdirectory(kubelet)

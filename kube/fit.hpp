@@ -6,7 +6,7 @@
 #include <span>
 #include <string_view>
 
-namespace rocport {
+namespace rocport::kube {
 
 // One unit is one GiB of one shared GPU.
 constexpr std::string_view kShareResource = "amd.com/gpu-mem";
@@ -21,4 +21,4 @@ constexpr std::optional<std::size_t> best_fit(std::span<const std::uint64_t> fre
   return best;
 }
 
-}  // namespace rocport
+}  // namespace rocport::kube

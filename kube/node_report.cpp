@@ -6,7 +6,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
 
-namespace rocport {
+namespace rocport::kube {
 namespace {
 
 constexpr int kReportVersion = 1;
@@ -83,4 +83,4 @@ NodeReport report_of_node(const Json& node) {
   return text.empty() ? NodeReport() : read_node_report(text);
 }
 
-}  // namespace rocport
+}  // namespace rocport::kube

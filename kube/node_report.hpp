@@ -11,7 +11,7 @@
 //
 // The source is the kubelet's pod-resources API, which gives no uid and leaves out the init containers that run to
 // completion, although the kubelet keeps their devices booked. Readers make up for both from the pods' own specs.
-namespace rocport {
+namespace rocport::kube {
 
 constexpr std::string_view kReportAnnotation = "rocport/gpus";
 
@@ -25,7 +25,7 @@ struct ReportedHolder {
 };
 
 struct ReportedGpu {
-  std::string name;  // the lasting name, as in CDI
+  std::string name;  // the stable name, as in CDI
   std::string model;
   bool shared = false;
   std::uint64_t total_gib = 0;  // if shared, exactly what the plugin offers
@@ -53,4 +53,4 @@ NodeReport read_node_report(std::string_view text);
 // The report in a Node object. With no annotation, it has no GPUs.
 NodeReport report_of_node(const Json& node);
 
-}  // namespace rocport
+}  // namespace rocport::kube

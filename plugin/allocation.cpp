@@ -5,14 +5,14 @@
 
 #include "cdi/spec.hpp"
 #include "core/grant/edits.hpp"
-#include "core/grant/shares.hpp"
 #include "core/host/placement.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 #include "kube/fit.hpp"
+#include "node/shares.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 namespace {
 
 // A monitoring tool that merely starts ROCm holds less than this, and must not block a GPU.
@@ -22,7 +22,7 @@ constexpr std::uint64_t kOccupyingBytes = 64 * kMiB;
 using IdsByGpu = std::map<std::size_t, std::set<std::string_view>>;
 
 std::optional<std::size_t> find_gpu(const Resource& resource, std::string_view id) {
-  const auto share = resource.is_shared() ? parse_share_id(id) : std::nullopt;
+  const auto share = resource.is_shared() ? node::parse_share_id(id) : std::nullopt;
   const auto found = std::ranges::find_if(resource.gpus, [&](const OfferedGpu& each) {
     if (!resource.is_shared()) return each.gpu.plugin_id == id;
     return share && each.gpu.name == share->gpu_name && share->unit < each.shared_gib;
@@ -103,7 +103,7 @@ Ids prefer_share(const Resource& resource, IdsByGpu available, const IdsByGpu& i
     if (included.empty() || included.contains(at)) free_gib[at] = ids.size();
   }
   const std::size_t wanted = size - preferred.size();
-  const auto chosen = best_fit(free_gib, wanted);
+  const auto chosen = kube::best_fit(free_gib, wanted);
   if (!chosen) return {};
   std::copy_n(available[*chosen].begin(), wanted, std::back_inserter(preferred));
   return preferred;
@@ -125,14 +125,15 @@ void check_unoccupied(const Gpu& gpu, const std::vector<VramUse>& uses) {
 
 }  // namespace
 
-Preference prefer_devices(const Resource& resource, const Wish& wish, const std::vector<VramUse>& uses) {
-  if (std::cmp_less(wish.size, wish.must_include.size())) {
-    fail("{} devices are wanted, but {} must be included", wish.size, wish.must_include.size());
+Preference prefer_devices(const Resource& resource, const PreferenceRequest& request,
+                          const std::vector<VramUse>& uses) {
+  if (std::cmp_less(request.size, request.must_include.size())) {
+    fail("{} devices are wanted, but {} must be included", request.size, request.must_include.size());
   }
-  const IdsByGpu included = check_ids(resource, wish.must_include);
-  IdsByGpu available = usable_ids(resource, wish.available);
-  if (resource.is_shared()) return {prefer_share(resource, std::move(available), included, wish.size)};
-  return prefer_whole_gpus(resource, available, included, wish.size, uses);
+  const IdsByGpu included = check_ids(resource, request.must_include);
+  IdsByGpu available = usable_ids(resource, request.available);
+  if (resource.is_shared()) return {prefer_share(resource, std::move(available), included, request.size)};
+  return prefer_whole_gpus(resource, available, included, request.size, uses);
 }
 
 Allocation allocate_devices(const Resource& resource, const Ids& ids, Handover handover,
@@ -152,9 +153,9 @@ Allocation allocate_devices(const Resource& resource, const Ids& ids, Handover h
     if (!resource.is_shared()) check_unoccupied(gpu, uses);
     names.push_back(gpu.name);
     if (handover == Handover::cdi) {
-      allocation.cdi_names.push_back(qualified_cdi_name(gpu.name));
+      allocation.cdi_names.push_back(cdi::qualified_cdi_name(gpu.name));
     } else {
-      for (const Node& node : nodes_of(gpu, resource.card_nodes)) allocation.nodes.push_back(node.path);
+      for (const DeviceNode& node : nodes_of(gpu, resource.card_nodes)) allocation.nodes.push_back(node.path);
     }
   }
   allocation.description += join(names, ", ");
@@ -167,4 +168,4 @@ Allocation allocate_devices(const Resource& resource, const Ids& ids, Handover h
   return allocation;
 }
 
-}  // namespace rocport
+}  // namespace rocport::plugin

@@ -10,11 +10,11 @@
 #include "plugin/offer.hpp"
 
 // The plugin's two answers. Both follow from the device ids alone: the kubelet never says which pod it asks for.
-namespace rocport {
+namespace rocport::plugin {
 
 using Ids = std::vector<std::string_view>;
 
-struct Wish {
+struct PreferenceRequest {
   Ids available;
   // What an init container of the pod had, which the kubelet reuses first.
   Ids must_include;
@@ -29,7 +29,7 @@ struct Preference {
 
 // The best-connected GPUs, avoiding those on which a process holds memory; or the share that fits best on one GPU.
 // Where no GPU holds the share there is no preference, and allocate_devices() refuses whatever the kubelet picks.
-Preference prefer_devices(const Resource& resource, const Wish& wish, const std::vector<VramUse>& uses);
+Preference prefer_devices(const Resource& resource, const PreferenceRequest& request, const std::vector<VramUse>& uses);
 
 enum class Handover { cdi, device_specs };
 
@@ -47,4 +47,4 @@ struct Allocation {
 Allocation allocate_devices(const Resource& resource, const Ids& ids, Handover handover,
                             const std::vector<VramUse>& uses);
 
-}  // namespace rocport
+}  // namespace rocport::plugin

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <map>
 
-#include "core/probe/device_events.hpp"
-#include "core/probe/service.hpp"
 #include "core/sys/text.hpp"
+#include "node/daemon/device_events.hpp"
+#include "node/daemon/service.hpp"
 #include "plugin/endpoint.hpp"
 #include "plugin/survey.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 namespace {
 
 using Endpoints = std::map<std::string, Endpoint>;
@@ -30,9 +30,9 @@ std::string publish_resources(Endpoints& endpoints, Resources resources, const P
 
 void run_plugin(const PluginOptions& options) {
   using Clock = Endpoint::Clock;
-  Service service;
-  confine_service();
-  DeviceEvents device_events(options.paths);
+  node::Service service;
+  node::confine_service();
+  node::DeviceEvents device_events(options.paths);
   FolderWatch kubelet_folder(options.kubelet_folder);
   Survey survey(options);
   Endpoints endpoints;
@@ -44,7 +44,7 @@ void run_plugin(const PluginOptions& options) {
   Clock::time_point next_survey = Clock::now() + options.pulse;
   for (;;) {
     kubelet_folder.rearm();
-    Clock::time_point wake = std::min(next_survey, Clock::now() + DeviceEvents::kGlanceInterval);
+    Clock::time_point wake = std::min(next_survey, Clock::now() + node::DeviceEvents::kPollInterval);
     for (auto& [name, endpoint] : endpoints) wake = std::min(wake, endpoint.keep_registered());
     const auto pause = std::chrono::ceil<std::chrono::milliseconds>(wake - Clock::now());
     if (!service.wait(pause, {device_events.descriptor(), kubelet_folder.descriptor()})) return;
@@ -56,4 +56,4 @@ void run_plugin(const PluginOptions& options) {
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::plugin

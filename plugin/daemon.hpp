@@ -2,9 +2,9 @@
 
 #include "plugin/options.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 
 // Serves the kubelet until SIGTERM. It confines the process, so no thread may be running yet.
 void run_plugin(const PluginOptions& options);
 
-}  // namespace rocport
+}  // namespace rocport::plugin

@@ -6,7 +6,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 namespace {
 
 // A new kubelet's socket appears an instant before it listens, so the first retries are quick.
@@ -81,4 +81,4 @@ Endpoint::Clock::time_point Endpoint::keep_registered() {
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::plugin

@@ -7,7 +7,7 @@
 #include "plugin/server.hpp"
 #include "plugin/sockets.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 
 // Keeps one resource known to the kubelet: on its socket, and registered with whichever kubelet runs now.
 class Endpoint {
@@ -30,7 +30,7 @@ class Endpoint {
   std::string socket_;
   std::string kubelet_socket_;
   ResourceServer server_;
-  std::optional<Listener> listener_;
+  std::optional<SocketListener> listener_;
   // The kubelet of the last attempt.
   std::optional<SocketIdentity> kubelet_;
   std::optional<Clock::time_point> registered_at_;
@@ -39,4 +39,4 @@ class Endpoint {
   std::string last_trouble_;
 };
 
-}  // namespace rocport
+}  // namespace rocport::plugin

@@ -5,7 +5,7 @@
 #include "core/sys/text.hpp"
 #include "plugin/daemon.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 namespace {
 
 struct PluginFlags {
@@ -66,9 +66,9 @@ void define_plugin(Command& command) {
 }
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::plugin
 
 int main(int argc, char** argv) {
   return rocport::run_program({"rocport-plugin", "Offers this node's AMD GPUs to the kubelet.", true}, argc, argv,
-                              rocport::define_plugin);
+                              rocport::plugin::define_plugin);
 }

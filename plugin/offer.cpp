@@ -2,12 +2,12 @@
 
 #include <set>
 
-#include "core/grant/shares.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 #include "kube/fit.hpp"
+#include "node/shares.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 namespace {
 
 // The kubelet drops a list of more than 4 MiB, and shows a capacity of 0.
@@ -22,7 +22,7 @@ std::string partition_mode(const Gpu& gpu) {
 }  // namespace
 
 bool Resource::is_shared() const {
-  return name == kShareResource;
+  return name == kube::kShareResource;
 }
 
 Resources offer_resources(const std::vector<WatchedGpu>& gpus, const Inventory& inventory, const Settings& settings,
@@ -35,10 +35,10 @@ Resources offer_resources(const std::vector<WatchedGpu>& gpus, const Inventory& 
   std::uint64_t share_ids = 0;
   for (const auto& [gpu, health] : gpus) {
     const bool present = health.fault != Fault::vanished;
-    if (const auto gib = shared_gib(settings, inventory, gpu)) {
+    if (const auto gib = node::shared_gib(settings, inventory, gpu)) {
       // Memory that is gone is no capacity, and the extender must not count on it.
       if (!present || *gib == 0) continue;
-      add(std::string(kShareResource), {gpu, health, *gib, usable_gib(inventory, gpu)});
+      add(std::string(kube::kShareResource), {gpu, health, *gib, node::usable_gib(inventory, gpu)});
       share_ids += *gib;
       continue;
     }
@@ -62,7 +62,7 @@ std::vector<ListedDevice> list_devices(const Resource& resource) {
     if (!resource.is_shared()) devices.push_back({each.gpu.plugin_id, each.health.healthy(), each.gpu.numa_node});
     // With NUMA hints the kubelet would pick some of a share's ids itself, on any GPU.
     for (unsigned unit = 0; unit < each.shared_gib; ++unit) {
-      devices.push_back({share_id(each.gpu, unit), each.health.healthy()});
+      devices.push_back({node::share_id(each.gpu, unit), each.health.healthy()});
     }
   }
   return devices;
@@ -79,4 +79,4 @@ std::string summary_of(const Resource& resource) {
   return fmt::format("{}: {} of {}{} healthy", resource.name, healthy, all, resource.is_shared() ? " GiB" : "");
 }
 
-}  // namespace rocport
+}  // namespace rocport::plugin

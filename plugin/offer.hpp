@@ -5,11 +5,11 @@
 #include <string>
 #include <vector>
 
-#include "core/grant/settings.hpp"
+#include "core/config/settings.hpp"
 #include "core/host/health.hpp"
 
 // Which GPUs the node offers under which resource name.
-namespace rocport {
+namespace rocport::plugin {
 
 // AMD's strategies: everything as amd.com/gpu, or one resource for each partition mode.
 enum class Naming { single, mixed };
@@ -53,4 +53,4 @@ std::vector<ListedDevice> list_devices(const Resource& resource);
 // "amd.com/gpu: 7 of 8 healthy".
 std::string summary_of(const Resource& resource);
 
-}  // namespace rocport
+}  // namespace rocport::plugin

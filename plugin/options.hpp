@@ -8,13 +8,13 @@
 #include "plugin/allocation.hpp"
 #include "plugin/offer.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 
 struct PluginOptions {
   HostPaths paths;
   // The kubelet's --root-dir does not move it.
   std::string kubelet_folder = "/var/lib/kubelet/device-plugins";
-  std::string cdi_spec = std::string(kDefaultCdiSpec);
+  std::string cdi_spec = std::string(cdi::kDefaultCdiSpec);
   std::string hook_path;
   Naming naming = Naming::single;
   Handover handover = Handover::cdi;
@@ -23,4 +23,4 @@ struct PluginOptions {
   std::chrono::seconds pulse{5};
 };
 
-}  // namespace rocport
+}  // namespace rocport::plugin

@@ -14,7 +14,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/output.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 namespace {
 
 namespace wire = ::v1beta1;
@@ -120,10 +120,10 @@ class ResourceServer::Service final : public wire::DevicePlugin::Service {
     return answer([&](const Resource& resource) {
       const auto uses = resource.is_shared() ? std::vector<VramUse>() : read_vram_use(options_.paths);
       for (const auto& container : request->container_requests()) {
-        const Wish wish{views_of(container.available_ids()), views_of(container.must_include_ids()),
-                        container.allocation_size()};
+        const PreferenceRequest wanted{views_of(container.available_ids()), views_of(container.must_include_ids()),
+                                       container.allocation_size()};
         wire::DeviceIds& preferred = *response->add_container_responses();
-        const Preference preference = prefer_devices(resource, wish, uses);
+        const Preference preference = prefer_devices(resource, wanted, uses);
         for (const std::string_view id : preference.ids) preferred.add_ids(id.data(), id.size());
         for (const std::string& reason : preference.avoided) {
           log_event("{}: {}; preferring others", resource.name, reason);
@@ -227,4 +227,4 @@ ResourceServer::Watch ResourceServer::watch() const {
   return service_->streams_->open != 0 ? Watch::open : Watch::ended;
 }
 
-}  // namespace rocport
+}  // namespace rocport::plugin

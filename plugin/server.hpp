@@ -6,7 +6,7 @@
 #include "core/sys/fd.hpp"
 #include "plugin/options.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 
 // One resource's side of the device plugin protocol. Its methods may be called from any thread.
 class ResourceServer {
@@ -33,4 +33,4 @@ class ResourceServer {
   std::unique_ptr<Service> service_;
 };
 
-}  // namespace rocport
+}  // namespace rocport::plugin

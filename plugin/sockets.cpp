@@ -12,7 +12,7 @@
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 namespace {
 
 sockaddr_un socket_address(const std::string& path) {
@@ -60,7 +60,7 @@ Fd connect_to_socket(const std::string& path) {
   return connection;
 }
 
-Listener::Listener(std::string path, std::function<void(const Fd&)> accepted)
+SocketListener::SocketListener(std::string path, std::function<void(const Fd&)> accepted)
     : path_(std::move(path)), socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
   const sockaddr_un address = socket_address(path_);
   // The file takes its mode from the socket.
@@ -73,7 +73,7 @@ Listener::Listener(std::string path, std::function<void(const Fd&)> accepted)
   thread_ = std::thread(accept_until_shut_down, socket_.get(), std::move(accepted));
 }
 
-Listener::~Listener() {
+SocketListener::~SocketListener() {
   if (is_reachable()) unlink(path_.c_str());
   shutdown(socket_.get(), SHUT_RDWR);
   thread_.join();
@@ -90,4 +90,4 @@ void FolderWatch::rearm() {
   watch_with_parents(inotify_.get(), folder_);
 }
 
-}  // namespace rocport
+}  // namespace rocport::plugin

@@ -11,7 +11,7 @@
 
 // The sockets of the kubelet's device-plugins folder. gRPC gets only their connections: left to itself it would need a
 // new server for each new socket, and on stopping would remove one that a successor had bound.
-namespace rocport {
+namespace rocport::plugin {
 
 // Tells a socket from the next one of the same name, even where inode numbers are reused.
 using SocketIdentity = std::tuple<ino_t, std::int64_t, std::int64_t>;
@@ -21,12 +21,12 @@ std::optional<SocketIdentity> identify_socket(const std::string& path);
 Fd connect_to_socket(const std::string& path);
 
 // A socket for root alone, in place of whatever had its name. `accepted` runs on the listener's own thread.
-class Listener {
+class SocketListener {
  public:
-  Listener(std::string path, std::function<void(const Fd&)> accepted);
-  Listener(const Listener&) = delete;
-  Listener& operator=(const Listener&) = delete;
-  ~Listener();
+  SocketListener(std::string path, std::function<void(const Fd&)> accepted);
+  SocketListener(const SocketListener&) = delete;
+  SocketListener& operator=(const SocketListener&) = delete;
+  ~SocketListener();
 
   // False once the socket has been removed or replaced.
   bool is_reachable() const { return identity_ && identify_socket(path_) == identity_; }
@@ -54,4 +54,4 @@ class FolderWatch {
   Fd inotify_;
 };
 
-}  // namespace rocport
+}  // namespace rocport::plugin

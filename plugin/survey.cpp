@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/grant/shares.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/output.hpp"
+#include "node/shares.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 
 namespace {
 
@@ -58,7 +58,7 @@ void Survey::reload_settings() {
 
 void Survey::note_what_is_left_out() {
   if (inventory_.gpus.empty()) return;
-  for (const Unoffered& absent : inventory_.unoffered) {
+  for (const UnavailableGpu& absent : inventory_.unavailable) {
     if (!faults_.contains(absent.name)) note(fmt::format("{} is not offered: {}", absent.name, absent.reason));
   }
   for (const Pool& pool : settings_.pools) {
@@ -69,9 +69,9 @@ void Survey::note_what_is_left_out() {
     }
   }
   for (const Gpu& gpu : inventory_.gpus) {
-    if (shared_gib(settings_, inventory_, gpu) != 0U) continue;
+    if (node::shared_gib(settings_, inventory_, gpu) != 0U) continue;
     note(fmt::format("{} is not offered: it is shared, and its {} GiB less the reserve leave nothing", gpu.name,
-                     usable_gib(inventory_, gpu)));
+                     node::usable_gib(inventory_, gpu)));
   }
 }
 
@@ -91,7 +91,7 @@ void Survey::log_health(const std::vector<WatchedGpu>& gpus) {
 bool Survey::install_spec() {
   if (options_.handover != Handover::cdi || inventory_.gpus.empty()) return true;
   try {
-    if (install_cdi_spec(options_.cdi_spec, cdi_spec_text(inventory_, settings_, options_.hook_path))) {
+    if (cdi::install_cdi_spec(options_.cdi_spec, cdi::cdi_spec_text(inventory_, settings_, options_.hook_path))) {
       log_event("wrote the CDI spec {}", options_.cdi_spec);
     }
     return true;
@@ -119,4 +119,4 @@ Resources Survey::take() {
   return install_spec() ? resources : Resources();
 }
 
-}  // namespace rocport
+}  // namespace rocport::plugin

@@ -8,7 +8,7 @@
 #include "core/host/health.hpp"
 #include "plugin/options.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 
 // Works out what the node can offer now, and logs whatever is new since the last time.
 class Survey {
@@ -39,4 +39,4 @@ class Survey {
   std::set<std::string> earlier_notes_;
 };
 
-}  // namespace rocport
+}  // namespace rocport::plugin

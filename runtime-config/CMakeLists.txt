@@ -1,1 +1,1 @@
-rocport_library(rocport_runtime_config rocport_sys)
+rocport_library(rocport_runtime_config LIBRARIES rocport_sys)

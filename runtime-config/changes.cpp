@@ -12,7 +12,7 @@
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 namespace {
 
 std::vector<std::string> diff_lines(const FileText& text) {
@@ -81,4 +81,4 @@ void apply_changes(const std::vector<FileChange>& changes) {
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

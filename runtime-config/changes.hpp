@@ -7,7 +7,7 @@
 
 #include "runtime-config/forms.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 
 struct FileChange {
   std::string file;
@@ -29,4 +29,4 @@ void remove_empty_folders(const std::vector<std::string>& folders);
 // In order, each atomically. If one fails, those before it are put back. A signal to stop waits until the end.
 void apply_changes(const std::vector<FileChange>& changes);
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

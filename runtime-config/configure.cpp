@@ -12,7 +12,7 @@
 #include "runtime-config/containerd_files.hpp"
 #include "runtime-config/records.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 namespace {
 
 void refuse_special_file(const std::string& file) {
@@ -51,9 +51,9 @@ bool is_shim(const std::string& program, const std::string& shim) {
 }
 
 // One run: works out every change in memory, then makes them.
-class Configuring {
+class ConfigTransaction {
  public:
-  Configuring(ConfigureRequest request, const EnginePaths& paths)
+  ConfigTransaction(ConfigureRequest request, const EnginePaths& paths)
       : request_(std::move(request)), paths_(paths), records_(read_records(paths)) {}
 
   void add() {
@@ -81,8 +81,8 @@ class Configuring {
     std::erase_if(records_, [](const UndoRecord& record) { return record.users.empty(); });
     for (const std::string& config : configs) add_restarts(config);
 
-    configs = united(configs,
-                     request_.config.empty() ? engine_configs(request_.engine, paths_) : std::vector{request_.config});
+    configs = append_unique(
+        configs, request_.config.empty() ? engine_configs(request_.engine, paths_) : std::vector{request_.config});
     for (const std::string& config : configs) {
       for (const std::string& file : files_of(config)) {
         if (std::ranges::any_of(recorded_files, [&](const std::string& other) { return same_path(file, other); })) {
@@ -137,7 +137,7 @@ class Configuring {
       const FileText original = record == nullptr ? present : reverted(record->edit, present, patch.file);
       if (record == nullptr) record = &records_.emplace_back(UndoRecord{.file = patch.file});
       record->edit = {patch.form, original, written};
-      record->folders = united(missing_folders(patch.file), record->folders);
+      record->folders = append_unique(missing_folders(patch.file), record->folders);
     }
     const auto is_this = [&](const SetUp& user) { return is_ours(user) && same_path(user.config, request_.config); };
     if (record != nullptr && std::ranges::none_of(record->users, is_this)) {
@@ -149,7 +149,7 @@ class Configuring {
   void record_runtime(const Plan& plan) {
     const std::string file = paths_.settings();
     std::string runtime = plan.runtime;
-    const std::string present(text_member(read_layer(Form::toml, file).keys, "runtime"));
+    const std::string present(text_member(read_layer(FileKind::toml, file).keys, "runtime"));
     const UndoRecord* record = record_of(file);
     if (!present.empty() && present != runtime && !is_shim(present, request_.shim)) {
       if (plan.runtime_is_stock) {
@@ -164,7 +164,7 @@ class Configuring {
       outcome_.notes.push_back(
           fmt::format("the shim will not find {}; give its full path as runtime in {} first", quote(runtime), file));
     }
-    edit({file, Form::toml, {{"runtime", runtime}}});
+    edit({file, FileKind::toml, {{"runtime", runtime}}});
   }
 
   void refuse_if_needed_by_others(const UndoRecord& settings, const std::string& present,
@@ -184,7 +184,7 @@ class Configuring {
       for (const SetUp& user : record.users) {
         const bool named = request_.config.empty() || same_path(user.config, request_.config) ||
                            same_path(record.file, request_.config);
-        if (is_ours(user) && named) configs = united(configs, {user.config});
+        if (is_ours(user) && named) configs = append_unique(configs, {user.config});
       }
     }
     return configs;
@@ -193,18 +193,18 @@ class Configuring {
   void undo(const UndoRecord& record) {
     const FileText present = read_config(record.file);
     change(record.file, present, reverted(record.edit, present, record.file));
-    emptied_folders_ = united(emptied_folders_, record.folders);
+    emptied_folders_ = append_unique(emptied_folders_, record.folders);
   }
 
   // Where our runtime can be without a record: put there by hand, or copied from another host.
   std::vector<std::string> files_of(const std::string& config) const {
     std::vector<std::string> files = {config};
     if (request_.engine == Engine::podman || request_.engine == Engine::crio) {
-      if (form_of(request_.engine, config) == Form::hook) return files;
+      if (form_of(request_.engine, config) == FileKind::hook) return files;
       files.push_back(our_hook_file(paths_));
     }
     try {
-      files = united(files, view_engine(request_.engine, config, paths_).files);
+      files = append_unique(files, view_engine(request_.engine, config, paths_).files);
       // A generated file is not ours to edit, and loses our keys at the next start.
       if (request_.engine == Engine::containerd) {
         const std::string input = read_containerd_files(config).generator_input;
@@ -217,7 +217,8 @@ class Configuring {
   }
 
   void add_restarts(const std::string& config) {
-    if (!outcome_.changes.empty()) outcome_.restarts = united(outcome_.restarts, restarts_for(request_.engine, config));
+    if (!outcome_.changes.empty())
+      outcome_.restarts = append_unique(outcome_.restarts, restarts_for(request_.engine, config));
   }
 
   ConfigureRequest request_;
@@ -245,7 +246,7 @@ ConfigureOutcome configure_engine(const ConfigureRequest& request, const EngineP
     resolved.config = contains(whole, "..") ? std::filesystem::weakly_canonical(whole).string() : clean_path(whole);
   }
   const Fd lock = lock_records(request, paths);
-  Configuring run(resolved, paths);
+  ConfigTransaction run(resolved, paths);
   if (request.remove) {
     run.remove();
   } else {
@@ -254,4 +255,4 @@ ConfigureOutcome configure_engine(const ConfigureRequest& request, const EngineP
   return run.finish();
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

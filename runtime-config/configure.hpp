@@ -6,7 +6,7 @@
 #include "runtime-config/changes.hpp"
 #include "runtime-config/engine.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 
 struct ConfigureRequest {
   Engine engine = Engine::docker;
@@ -30,4 +30,4 @@ struct ConfigureOutcome {
 // Changes every file or none, and none in a dry run.
 ConfigureOutcome configure_engine(const ConfigureRequest& request, const EnginePaths& paths = {});
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

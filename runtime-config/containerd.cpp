@@ -5,7 +5,7 @@
 #include "core/sys/text.hpp"
 #include "runtime-config/containerd_files.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 namespace {
 
 constexpr const char* kRuncType = "io.containerd.runc.v2";
@@ -106,9 +106,9 @@ class ContainerdPlanner {
     const Json& ours = member(runtimes_in(cri), kRuntimeName);
     Json runtime = model.is_object() ? model : Json::object();
     runtime["runtime_type"] = kRuncType;
-    runtime["pod_annotations"] =
-        united(united(strings_of(member(ours, "pod_annotations")), strings_of(member(model, "pod_annotations"))),
-               {"rocport.*"});
+    runtime["pod_annotations"] = append_unique(
+        append_unique(strings_of(member(ours, "pod_annotations")), strings_of(member(model, "pod_annotations"))),
+        {"rocport.*"});
     runtime.merge_patch({{"options", {{"BinaryName", request_.shim}}}});
     if (model_is_stock_ && !member(ours, "options").contains("SystemdCgroup")) {
       runtime["options"]["SystemdCgroup"] = stock_systemd_;
@@ -172,7 +172,7 @@ class ContainerdPlanner {
   void edit_generator_input() {
     const CriLayer& input = *std::ranges::find(files_.layers, files_.generator_input, &Layer::file);
     Json keys = keys_for(cri_);
-    if (form_of(Engine::containerd, input.file) != Form::go_template) {
+    if (form_of(Engine::containerd, input.file) != FileKind::go_template) {
       for (const CriLayer* later = &input + 1; later <= &files_.layers.back(); ++later) {
         if (overrides(later->keys, keys)) fail_overridden(later->file, input.file);
       }
@@ -226,4 +226,4 @@ EngineView view_containerd(const std::string& config) {
   return view;
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

@@ -9,7 +9,7 @@
 #include "core/sys/text.hpp"
 #include "runtime-config/document.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 namespace {
 
 constexpr int kNewestVersion = 4;
@@ -80,7 +80,7 @@ std::vector<Layer> with_imports(const Layer& root) {
       for (const std::string& file : files_matching(pattern)) {
         if (std::ranges::count(layers, file, &Layer::file) != 0) continue;
         if (layers.size() > kMostImports) fail("{} imports over {} files", printable(root.file), kMostImports);
-        layers.push_back(read_layer(Form::toml, file));
+        layers.push_back(read_layer(FileKind::toml, file));
       }
     }
   }
@@ -106,7 +106,7 @@ std::string input_of(const ContainerdFiles& files, const Layer& root) {
 }  // namespace
 
 ContainerdFiles read_containerd_files(const std::string& config) {
-  const bool is_template = form_of(Engine::containerd, config) == Form::go_template;
+  const bool is_template = form_of(Engine::containerd, config) == FileKind::go_template;
   const std::string root_file = is_template ? parent_of(config) + "/config.toml" : config;
   const std::string text = read_file_if_present(root_file, kLargestConfig).value_or("");
   if (trim(text).starts_with("{{")) {
@@ -162,7 +162,7 @@ std::string generator_of(const std::string& config) {
   const std::string folder = parent_of(config);
   const bool has_template =
       base_name(config) == "config.toml" && (status_of(folder + kOldTemplate) || status_of(folder + kNewTemplate));
-  return has_template || form_of(Engine::containerd, config) == Form::go_template ? "k3s" : "";
+  return has_template || form_of(Engine::containerd, config) == FileKind::go_template ? "k3s" : "";
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

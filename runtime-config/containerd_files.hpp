@@ -7,7 +7,7 @@
 
 // Which files make up a containerd configuration. They alone decide: a host may have several containerd programs, and
 // the one on PATH need not be the one that reads them.
-namespace rocport {
+namespace rocport::runtime_config {
 
 // A file's table of the CRI plugin, as a layer.
 struct CriLayer : Layer {
@@ -38,4 +38,4 @@ ContainerdFiles read_containerd_files(const std::string& config);
 // By the file's heading or its path; "" for a file that people write.
 std::string generator_of(const std::string& config);
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

@@ -3,7 +3,7 @@
 #include "core/sys/text.hpp"
 #include "runtime-config/plan.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 namespace {
 
 // Makes the shim stand in for the present default runtime.
@@ -34,13 +34,13 @@ Plan plan_docker(const ConfigureRequest& request) {
   Json patch;
   patch["runtimes"][kRuntimeName]["path"] = request.shim;
   patch["features"]["cdi"] = true;
-  if (request.make_default) take_over_default(plan, patch, read_layer(Form::json, request.config));
-  plan.patches.push_back({request.config, Form::json, patch});
+  if (request.make_default) take_over_default(plan, patch, read_layer(FileKind::json, request.config));
+  plan.patches.push_back({request.config, FileKind::json, patch});
   return plan;
 }
 
 EngineView view_docker(const std::string& config) {
-  const Json keys = read_layer(Form::json, config).keys;
+  const Json keys = read_layer(FileKind::json, config).keys;
   EngineView view{.config = config};
   if (status_of(config)) view.files = {config};
   view.shim = text_member(member(member(keys, "runtimes"), kRuntimeName), "path");
@@ -50,4 +50,4 @@ EngineView view_docker(const std::string& config) {
   return view;
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

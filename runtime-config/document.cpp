@@ -10,7 +10,7 @@
 #include "core/sys/toml.hpp"
 #include "runtime-config/splice.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 namespace {
 
 Json tree_of(const toml::node& node) {
@@ -129,4 +129,4 @@ bool same_tree(const Json& one, const Json& other) {
   });
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

@@ -6,7 +6,7 @@
 #include "core/sys/json_fwd.hpp"
 
 // Configuration files as text. Nothing here touches a file; `name` is for messages.
-namespace rocport {
+namespace rocport::runtime_config {
 
 enum class Syntax { json, toml };
 
@@ -29,4 +29,4 @@ std::string without_our_runtime(Syntax syntax, std::string_view text, std::strin
 // Equality that ignores the order of keys.
 bool same_tree(const Json& one, const Json& other);
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-namespace rocport {
+namespace rocport::runtime_config {
 
 enum class Engine { docker, containerd, crio, podman };
 
@@ -33,4 +33,4 @@ struct EnginePaths {
   std::string hooks_folder() const { return etc + "/containers/oci/hooks.d"; }
 };
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

@@ -5,7 +5,7 @@
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 namespace {
 
 // JSON's strings, brackets and bare words are a subset of TOML's, so one scanner reads both.
@@ -159,4 +159,4 @@ std::optional<Block> braces_around(Syntax syntax, std::string_view text, const K
   return std::nullopt;
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

@@ -9,7 +9,7 @@
 
 // Where keys stand in text that is known to parse. The parsers do not say: JSON's keeps no positions, and TOML's does
 // not tell a table made by a header from one made by a dotted key.
-namespace rocport {
+namespace rocport::runtime_config {
 
 using KeyPath = std::vector<std::string>;
 
@@ -40,4 +40,4 @@ std::vector<Block> toml_sections(std::string_view text);
 // The innermost object or inline table on the way to `key`.
 std::optional<Block> braces_around(Syntax syntax, std::string_view text, const KeyPath& key);
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

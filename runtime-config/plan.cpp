@@ -7,15 +7,15 @@
 #include "core/sys/text.hpp"
 #include "runtime-config/document.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 
-Form form_of(Engine engine, const std::string& file) {
-  if (engine == Engine::docker) return Form::json;
-  if (engine == Engine::containerd) return file.ends_with(".tmpl") ? Form::go_template : Form::toml;
-  return file.ends_with(".json") ? Form::hook : Form::toml;
+FileKind form_of(Engine engine, const std::string& file) {
+  if (engine == Engine::docker) return FileKind::json;
+  if (engine == Engine::containerd) return file.ends_with(".tmpl") ? FileKind::go_template : FileKind::toml;
+  return file.ends_with(".json") ? FileKind::hook : FileKind::toml;
 }
 
-Layer read_layer(Form form, const std::string& file) {
+Layer read_layer(FileKind form, const std::string& file) {
   return {file, keys_of(form, read_file_if_present(file, kLargestConfig), file)};
 }
 
@@ -45,7 +45,7 @@ std::vector<std::string> strings_of(const Json& list) {
   return strings;
 }
 
-std::vector<std::string> united(std::vector<std::string> list, const std::vector<std::string>& more) {
+std::vector<std::string> append_unique(std::vector<std::string> list, const std::vector<std::string>& more) {
   for (const std::string& item : more) {
     if (std::ranges::count(list, item) == 0) list.push_back(item);
   }
@@ -56,4 +56,4 @@ std::optional<bool> flag_of(const Json& value) {
   return value.is_boolean() ? std::optional(value.get<bool>()) : std::nullopt;
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

@@ -9,11 +9,11 @@
 #include "runtime-config/view.hpp"
 
 // What rocport knows of each engine: where its files are, what they mean together, and which keys it needs.
-namespace rocport {
+namespace rocport::runtime_config {
 
 struct FilePatch {
   std::string file;
-  Form form = Form::toml;
+  FileKind form = FileKind::toml;
   // A merge patch.
   Json keys;
 };
@@ -39,7 +39,7 @@ EngineView view_crio(const std::string& config, const EnginePaths& paths);
 EngineView view_podman(const std::string& config, const EnginePaths& paths);
 
 // The kind of a file that `engine` reads, by its name.
-Form form_of(Engine engine, const std::string& file);
+FileKind form_of(Engine engine, const std::string& file);
 
 std::string our_hook_file(const EnginePaths& paths);
 
@@ -49,7 +49,7 @@ struct Layer {
   Json keys = Json::object();
 };
 
-Layer read_layer(Form form, const std::string& file);
+Layer read_layer(FileKind form, const std::string& file);
 
 // Later layers win, key by key.
 Json merged(const std::vector<Layer>& layers);
@@ -63,8 +63,8 @@ bool overrides(const Json& keys, const Json& patch);
 std::vector<std::string> strings_of(const Json& list);
 
 // Appends those of `more` that `list` lacks.
-std::vector<std::string> united(std::vector<std::string> list, const std::vector<std::string>& more);
+std::vector<std::string> append_unique(std::vector<std::string> list, const std::vector<std::string>& more);
 
 std::optional<bool> flag_of(const Json& value);
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

@@ -7,7 +7,7 @@
 #include "core/sys/text.hpp"
 #include "runtime-config/plan.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 namespace {
 
 // An engine's files, each cut down to the table with runtimes and hooks: [engine] or [crio.runtime].
@@ -19,7 +19,7 @@ struct DropIns {
 
 void add_drop_ins(std::vector<std::string>& files, const std::string& folder, const std::string& ours, Engine engine) {
   std::vector<std::string> names = list_directory(folder);
-  if (parent_of(ours) == folder) names = united(names, {base_name(ours)});
+  if (parent_of(ours) == folder) names = append_unique(names, {base_name(ours)});
   std::ranges::sort(names);
   for (const std::string& name : names) {
     const std::string path = fmt::format("{}/{}", folder, name);
@@ -38,7 +38,7 @@ DropIns read_drop_ins(Engine engine, const std::string& ours, const EnginePaths&
   // FILE.d holds the drop-ins of FILE, whichever of the two `ours` is.
   const std::string folder = parent_of(ours);
   const std::string main = folder.ends_with(".d") ? folder.substr(0, folder.size() - 2) : ours;
-  files = united(files, {main});
+  files = append_unique(files, {main});
   add_drop_ins(files, main + ".d", ours, engine);
   if (std::ranges::count(files, ours) == 0) {
     fail("Podman would not read {}: its name must end in .conf", printable(ours));
@@ -46,7 +46,7 @@ DropIns read_drop_ins(Engine engine, const std::string& ours, const EnginePaths&
 
   DropIns found{.ours = ours};
   for (const std::string& file : files) {
-    const Json keys = read_layer(Form::toml, file).keys;
+    const Json keys = read_layer(FileKind::toml, file).keys;
     const Json& table = engine == Engine::podman ? member(keys, "engine") : member(member(keys, "crio"), "runtime");
     found.layers.push_back({file, table.is_object() ? table : Json::object()});
   }
@@ -62,7 +62,7 @@ std::vector<std::string> hook_folders(const std::vector<Layer>& layers, const En
     const bool appends =
         std::any_of(list.begin(), list.end(), [](const Json& item) { return member(item, "append") == true; });
     if (!appends) folders.clear();
-    for (const std::string& folder : strings_of(list)) folders = united(folders, {clean_path(folder)});
+    for (const std::string& folder : strings_of(list)) folders = append_unique(folders, {clean_path(folder)});
   }
   return folders;
 }
@@ -79,7 +79,7 @@ FilePatch hook_patch(const std::string& file, const std::string& program) {
   // A request may be a variable, which `when` cannot match.
   keys["when"]["always"] = true;
   keys["stages"] = Json::array({"prestart"});
-  return {file, Form::hook, keys};
+  return {file, FileKind::hook, keys};
 }
 
 // Neither engine looks in /etc unless told, and a list replaces the one before it, so ours repeats that.
@@ -97,9 +97,9 @@ void add_hook_folder(Plan& plan, Json& keys, const DropIns& files, const std::st
   std::erase_if(others, [&](const Layer& layer) { return layer.file == files.ours; });
   std::vector<std::string> wanted = folders;
   if (merged(others).contains("hooks_dir") && contains(base_name(files.ours), kRuntimeName)) {
-    wanted = united(hook_folders(others, paths), wanted);
+    wanted = append_unique(hook_folders(others, paths), wanted);
   }
-  wanted = united(wanted, {folder});
+  wanted = append_unique(wanted, {folder});
   if (!std::ranges::is_permutation(wanted, folders)) keys["hooks_dir"] = wanted;
 }
 
@@ -116,7 +116,7 @@ std::string stock_runtime() {
 
 // Podman's --config may name the hook file instead of a containers.conf.
 std::string podman_file(const std::string& config, const EnginePaths& paths) {
-  return form_of(Engine::podman, config) == Form::hook ? engine_configs(Engine::podman, paths).front() : config;
+  return form_of(Engine::podman, config) == FileKind::hook ? engine_configs(Engine::podman, paths).front() : config;
 }
 
 std::string podman_program(const Json& engine, const std::string& name) {
@@ -132,7 +132,7 @@ void add_hook_files(EngineView& view, const std::string& folder, bool loaded) {
     const std::string file = fmt::format("{}/{}", folder, name);
     // Other hooks' files need not parse.
     if (!name.ends_with(".json") || !contains(read_attribute(file).value_or(""), "rocport-hook")) continue;
-    const std::string program = our_hook_program(read_layer(Form::hook, file).keys);
+    const std::string program = our_hook_program(read_layer(FileKind::hook, file).keys);
     if (!program.empty()) view.hooks.push_back({file, program, loaded});
   }
 }
@@ -144,7 +144,7 @@ EngineView view_of_drop_ins(const DropIns& files, const std::string& config, con
   }
   view.cdi_folders = strings_of(member(merged(files.layers), "cdi_spec_dirs"));
   const std::vector<std::string> loaded = hook_folders(files.layers, paths);
-  for (const std::string& folder : united(loaded, {paths.hooks_folder()})) {
+  for (const std::string& folder : append_unique(loaded, {paths.hooks_folder()})) {
     add_hook_files(view, folder, std::ranges::count(loaded, folder) != 0);
   }
   return view;
@@ -179,7 +179,7 @@ Plan plan_podman(const ConfigureRequest& request, const EnginePaths& paths) {
   }
   keys["runtimes"][kRuntimeName] = Json::array({request.shim});
   refuse_later_overrides(files, keys);
-  plan.patches.push_back({files.ours, Form::toml, {{"engine", keys}}});
+  plan.patches.push_back({files.ours, FileKind::toml, {{"engine", keys}}});
   return plan;
 }
 
@@ -214,7 +214,7 @@ Plan plan_crio(const ConfigureRequest& request, const EnginePaths& paths) {
   // Where the built-in runtimes keep their state, so that running pods are still found.
   if (model.is_null()) runtime["runtime_root"] = "/run/" + name;
   refuse_later_overrides(files, keys);
-  plan.patches.push_back({files.ours, Form::toml, {{"crio", {{"runtime", keys}}}}});
+  plan.patches.push_back({files.ours, FileKind::toml, {{"crio", {{"runtime", keys}}}}});
   return plan;
 }
 
@@ -236,4 +236,4 @@ EngineView view_crio(const std::string& config, const EnginePaths& paths) {
   return view;
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

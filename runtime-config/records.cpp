@@ -7,7 +7,7 @@
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 namespace {
 
 constexpr int kRecordsFormat = 1;
@@ -19,7 +19,7 @@ UndoRecord record_from(const Json& entry) {
   UndoRecord record{.file = entry.at("file")};
   const auto* const form = std::ranges::find(kFormNames, text_member(entry, "form"));
   if (form == kFormNames.end()) fail("{} has an unknown form", quote(record.file));
-  record.edit.form = static_cast<Form>(form - kFormNames.begin());
+  record.edit.form = static_cast<FileKind>(form - kFormNames.begin());
   if (!entry.at("original").is_null()) record.edit.original = entry.at("original").get<std::string>();
   record.edit.written = entry.at("written");
   for (const Json& user : entry.at("users")) record.users.push_back({user.at("engine"), user.at("config")});
@@ -76,4 +76,4 @@ FileText records_text(const std::vector<UndoRecord>& records) {
   return dump_json(whole, 2) + "\n";
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

@@ -7,7 +7,7 @@
 #include "runtime-config/forms.hpp"
 
 // What `--remove` needs to know about each file that `rocport configure` changed.
-namespace rocport {
+namespace rocport::runtime_config {
 
 // One set-up: an engine, and the main file that it was run for.
 struct SetUp {
@@ -32,4 +32,4 @@ FileText records_text(const std::vector<UndoRecord>& records);
 
 constexpr std::size_t kLargestRecords = 16 * kLargestConfig;
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

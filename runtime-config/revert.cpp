@@ -4,7 +4,7 @@
 #include "runtime-config/document.hpp"
 #include "runtime-config/engine.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 namespace {
 
 // Docker's, containerd's, CRI-O's and Podman's. Each stands beside the table "runtimes".
@@ -108,4 +108,4 @@ std::string without_our_runtime(Syntax syntax, std::string_view text, std::strin
   return patch_document(syntax, text, stripping_patch(parse_document(syntax, text, name)), name);
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

@@ -5,7 +5,7 @@
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 namespace {
 
 std::string replace_all(std::string_view text, char letter, std::string_view with) {
@@ -262,4 +262,4 @@ void erase_lines(std::string& text, std::size_t begin, std::size_t end) {
   text.erase(begin, end - begin);
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

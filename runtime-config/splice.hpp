@@ -5,7 +5,7 @@
 #include "runtime-config/outline.hpp"
 
 // One key at a time, in text that is known to parse. patch_document() checks what comes of it.
-namespace rocport {
+namespace rocport::runtime_config {
 
 // `key` must lead through tables that exist.
 void set_key(Syntax syntax, std::string& text, const KeyPath& key, const Json& value);
@@ -22,4 +22,4 @@ std::string_view line_end_of(std::string_view text);
 void insert_lines(std::string& text, std::size_t at, std::string_view lines);
 void erase_lines(std::string& text, std::size_t begin, std::size_t end);
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

@@ -4,7 +4,7 @@
 #include "runtime-config/plan.hpp"
 #include "runtime-config/records.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 
 std::vector<std::string> engine_configs(Engine engine, const EnginePaths& paths) {
   if (engine == Engine::docker) return {paths.etc + "/docker/daemon.json"};
@@ -37,4 +37,4 @@ std::vector<ConfiguredFile> configured_files(Engine engine, const EnginePaths& p
   return files;
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

@@ -6,7 +6,7 @@
 
 #include "runtime-config/engine.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 
 // A hooks.d file that runs rocport-hook.
 struct HookFile {
@@ -58,4 +58,4 @@ struct ConfiguredFile {
 // Empty if the engine was never configured. Only root can read the records: for others, an Error with code EACCES.
 std::vector<ConfiguredFile> configured_files(Engine engine, const EnginePaths& paths = {});
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

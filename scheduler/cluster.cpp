@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <limits>
 
-namespace rocport {
+namespace rocport::scheduler {
 
-Cluster::Moment Cluster::now() {
+Cluster::Generation Cluster::now() {
   const std::lock_guard lock(mutex_);
   return ++clock_;
 }
 
-void Cluster::set_report(const std::string& node, NodeReport report) {
+void Cluster::set_report(const std::string& node, kube::NodeReport report) {
   const std::lock_guard lock(mutex_);
   Node& entry = nodes_[node];
   entry.seen = clock_;
@@ -18,11 +18,11 @@ void Cluster::set_report(const std::string& node, NodeReport report) {
   refresh(node);
 }
 
-void Cluster::drop_reports_before(Moment moment) {
+void Cluster::drop_reports_before(Generation generation) {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> gone;
   for (const auto& [name, node] : nodes_) {
-    if (node.seen < moment) gone.push_back(name);
+    if (node.seen < generation) gone.push_back(name);
   }
   for (const std::string& name : gone) {
     nodes_[name].report = {};
@@ -40,11 +40,11 @@ void Cluster::drop_pod(const std::string& uid) {
   remove(uid);
 }
 
-void Cluster::drop_pods_before(Moment moment) {
+void Cluster::drop_pods_before(Generation generation) {
   const std::lock_guard lock(mutex_);
   std::vector<std::string> gone;
   for (const auto& [uid, placement] : placements_) {
-    if (placement.seen < moment) gone.push_back(uid);
+    if (placement.seen < generation) gone.push_back(uid);
   }
   for (const std::string& uid : gone) remove(uid);
 }
@@ -52,14 +52,14 @@ void Cluster::drop_pods_before(Moment moment) {
 Fit Cluster::reserve(const SharingPod& pod) {
   const std::lock_guard lock(mutex_);
   remove_reservation(pod.uid);
-  // An earlier pod of this name whose end has not reached us yet: see Room::departed.
+  // An earlier pod of this name whose end has not reached us yet: see NodeCapacity::departed.
   const auto node = nodes_.find(pod.node);
   if (node != nodes_.end() && std::ranges::count(node->second.pods, pod.name, &SharingPod::name) != 0) {
     return Fit::kUncertain;
   }
-  const Fit fit = judge(room_of(pod.node), pod);
+  const Fit fit = judge(capacity_of(pod.node), pod);
   // No list can disprove a binding whose request is still under way.
-  if (fit == Fit::kFits && !placements_.contains(pod.uid)) add(pod, std::numeric_limits<Moment>::max(), true);
+  if (fit == Fit::kFits && !placements_.contains(pod.uid)) add(pod, std::numeric_limits<Generation>::max(), true);
   return fit;
 }
 
@@ -80,7 +80,8 @@ std::vector<Fit> Cluster::fits(const SharingPod& pod, std::span<const std::strin
   constexpr std::chrono::seconds kCredit{20};
   std::vector<Fit> answers(nodes.size());
   const auto fits_somewhere = [&] {
-    std::ranges::transform(nodes, answers.begin(), [&](std::string_view node) { return judge(room_of(node), pod); });
+    std::ranges::transform(nodes, answers.begin(),
+                           [&](std::string_view node) { return judge(capacity_of(node), pod); });
     return std::ranges::find(answers, Fit::kFits) != answers.end();
   };
   std::unique_lock lock(mutex_);
@@ -92,28 +93,29 @@ std::vector<Fit> Cluster::fits(const SharingPod& pod, std::span<const std::strin
   return answers;
 }
 
-std::vector<int> Cluster::scores(const SharingPod& pod, std::span<const std::string_view> nodes, Policy policy) const {
+std::vector<int> Cluster::scores(const SharingPod& pod, std::span<const std::string_view> nodes,
+                                 Strategy strategy) const {
   std::vector<int> answers(nodes.size());
   const std::lock_guard lock(mutex_);
   std::ranges::transform(nodes, answers.begin(),
-                         [&](std::string_view node) { return score(room_of(node), pod, policy); });
+                         [&](std::string_view node) { return score(capacity_of(node), pod, strategy); });
   return answers;
 }
 
-const Room& Cluster::room_of(std::string_view node) const {
-  static const Room none;
+const NodeCapacity& Cluster::capacity_of(std::string_view node) const {
+  static const NodeCapacity none;
   const auto found = nodes_.find(node);
-  return found == nodes_.end() ? none : found->second.room;
+  return found == nodes_.end() ? none : found->second.capacity;
 }
 
 void Cluster::refresh(const std::string& node) {
   Node& entry = nodes_[node];
-  entry.room = room_on(entry.report, entry.pods);
+  entry.capacity = capacity_on(entry.report, entry.pods);
   if (entry.report.gpus.empty() && entry.pods.empty()) nodes_.erase(node);
   changed_.notify_all();
 }
 
-void Cluster::add(SharingPod pod, Moment seen, bool reserved) {
+void Cluster::add(SharingPod pod, Generation seen, bool reserved) {
   remove(pod.uid);
   const Placement& placement = placements_[pod.uid] = {pod.node, seen, reserved};
   nodes_[placement.node].pods.push_back(std::move(pod));
@@ -131,4 +133,4 @@ void Cluster::remove_reservation(const std::string& uid) {
   if (const auto found = placements_.find(uid); found != placements_.end() && found->second.reserved) remove(uid);
 }
 
-}  // namespace rocport
+}  // namespace rocport::scheduler

@@ -10,25 +10,25 @@
 #include <unordered_map>
 #include <vector>
 
-#include "scheduler/room.hpp"
+#include "scheduler/capacity.hpp"
 
-namespace rocport {
+namespace rocport::scheduler {
 
 // The extender's copy of the nodes' reports and of the bound pods that have shares. All of it comes from the API
 // server, but for the bindings that are on their way there. Safe from any thread.
 class Cluster {
  public:
   // A point in the order of changes. After a full list, whatever was last seen before the list began is gone.
-  using Moment = std::uint64_t;
-  Moment now();
+  using Generation = std::uint64_t;
+  Generation now();
 
   // An empty report for a node that has none, or is gone.
-  void set_report(const std::string& node, NodeReport report);
-  void drop_reports_before(Moment moment);
+  void set_report(const std::string& node, kube::NodeReport report);
+  void drop_reports_before(Generation generation);
 
   void set_pod(SharingPod pod);
   void drop_pod(const std::string& uid);
-  void drop_pods_before(Moment moment);
+  void drop_pods_before(Generation generation);
 
   // Judges the pod for its node and, if it fits, counts it from now on: in one step, so that no room is given twice.
   Fit reserve(const SharingPod& pod);
@@ -42,18 +42,18 @@ class Cluster {
   // event. Since it schedules nothing meanwhile, such waits take at most a twentieth of the time.
   std::vector<Fit> fits(const SharingPod& pod, std::span<const std::string_view> nodes,
                         std::chrono::milliseconds patience = {});
-  std::vector<int> scores(const SharingPod& pod, std::span<const std::string_view> nodes, Policy policy) const;
+  std::vector<int> scores(const SharingPod& pod, std::span<const std::string_view> nodes, Strategy strategy) const;
 
  private:
   struct Node {
-    NodeReport report;
-    Moment seen = 0;
+    kube::NodeReport report;
+    Generation seen = 0;
     std::vector<SharingPod> pods;
-    Room room;  // kept up to date, since filters far outnumber changes
+    NodeCapacity capacity;  // kept up to date, since filters far outnumber changes
   };
   struct Placement {
     std::string node;
-    Moment seen = 0;
+    Generation seen = 0;
     bool reserved = false;
   };
   struct NameHash : std::hash<std::string_view> {
@@ -61,18 +61,18 @@ class Cluster {
   };
 
   // These need the lock.
-  const Room& room_of(std::string_view node) const;
+  const NodeCapacity& capacity_of(std::string_view node) const;
   void refresh(const std::string& node);
-  void add(SharingPod pod, Moment seen, bool reserved);
+  void add(SharingPod pod, Generation seen, bool reserved);
   void remove(const std::string& uid);
   void remove_reservation(const std::string& uid);
 
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::chrono::steady_clock::time_point waits_paid_until_;
-  Moment clock_ = 0;
+  Generation clock_ = 0;
   std::unordered_map<std::string, Node, NameHash, std::equal_to<>> nodes_;
   std::unordered_map<std::string, Placement> placements_;  // by uid
 };
 
-}  // namespace rocport
+}  // namespace rocport::scheduler

@@ -7,7 +7,7 @@
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::scheduler {
 namespace {
 
 constexpr std::string_view kStillListing = "rocport-scheduler is still reading the cluster";
@@ -52,20 +52,21 @@ Candidates read_candidates(const Json& request) {
 
 // The scheduler counts the nodes that give the same words, so these say nothing of one node.
 std::string reason_for(Fit fit, const SharingPod& pod) {
-  const Claim& first = pod.claims.front();
+  const MemoryDemand& first = pod.demands.front();
   if (fit == Fit::kNoGpu) return "rocport-agent reports no healthy shared GPU";
   if (fit == Fit::kUncertain) return "the GPUs of other pods are not confirmed yet";
   if (fit == Fit::kTooLarge) {
-    const Claim largest = std::ranges::max(pod.claims, {}, &Claim::gib);
+    const MemoryDemand largest = std::ranges::max(pod.demands, {}, &MemoryDemand::gib);
     return fmt::format("no shared GPU is as large as {} GiB{}", largest.gib,
                        largest.gib > largest.opening_gib ? ", which an init container ties to one GPU" : "");
   }
-  if (std::ranges::any_of(pod.claims, [](const Claim& claim) { return claim.gib > claim.opening_gib; })) {
+  if (std::ranges::any_of(pod.demands, [](const MemoryDemand& demand) { return demand.gib > demand.opening_gib; })) {
     return "the GPU that an init container would get has no room for the containers after it";
   }
-  if (pod.claims.size() == 1) return fmt::format("no single GPU has {} GiB free", first.gib);
-  std::vector<std::string> sizes(pod.claims.size());
-  std::ranges::transform(pod.claims, sizes.begin(), [](const Claim& claim) { return std::to_string(claim.gib); });
+  if (pod.demands.size() == 1) return fmt::format("no single GPU has {} GiB free", first.gib);
+  std::vector<std::string> sizes(pod.demands.size());
+  std::ranges::transform(pod.demands, sizes.begin(),
+                         [](const MemoryDemand& demand) { return std::to_string(demand.gib); });
   return fmt::format("shares of {} GiB do not each find a GPU with that much free", join(sizes, " + "));
 }
 
@@ -81,10 +82,10 @@ std::string error_answer(std::string_view message) {
   return dump_json({{"Error", message}});
 }
 
-std::string filter_nodes(Cluster& cluster, const Mirror& mirror, const Json& request) {
+std::string filter_nodes(Cluster& cluster, const Informers& informers, const Json& request) {
   const auto [pod, nodes] = read_candidates(request);
-  if (pod.claims.empty()) return dump_json({{"NodeNames", argument(request, "NodeNames")}});
-  if (!mirror.complete()) return error_answer(kStillListing);
+  if (pod.demands.empty()) return dump_json({{"NodeNames", argument(request, "NodeNames")}});
+  if (!informers.complete()) return error_answer(kStillListing);
   // The scheduler asks only about pods that are not bound, so an earlier binding of unknown outcome has failed.
   cluster.release(pod.uid);
 
@@ -101,9 +102,9 @@ std::string filter_nodes(Cluster& cluster, const Mirror& mirror, const Json& req
   return fmt::format(R"({{"NodeNames":[{}],"FailedAndUnresolvableNodes":{{{}}}}})", passed, failed);
 }
 
-std::string prioritize_nodes(const Cluster& cluster, Policy policy, const Json& request) {
+std::string prioritize_nodes(const Cluster& cluster, Strategy strategy, const Json& request) {
   const auto [pod, nodes] = read_candidates(request);
-  const std::vector<int> scores = cluster.scores(pod, nodes, policy);
+  const std::vector<int> scores = cluster.scores(pod, nodes, strategy);
   std::string entries;
   for (std::size_t at = 0; at < nodes.size(); ++at) {
     append_entry(entries, R"({"Host":)", nodes[at], R"(,"Score":)" + std::to_string(scores[at]) + "}");
@@ -118,15 +119,15 @@ struct Binding {
   std::string node;
 };
 
-void bind_if_it_fits(ApiClient& api, Cluster& cluster, const Binding& binding) {
+void bind_if_it_fits(kube::ApiClient& api, Cluster& cluster, const Binding& binding) {
   const std::string path =
-      fmt::format("/api/v1/namespaces/{}/pods/{}", url_encoded(binding.space), url_encoded(binding.name));
+      fmt::format("/api/v1/namespaces/{}/pods/{}", kube::url_encoded(binding.space), kube::url_encoded(binding.name));
   SharingPod pod = read_pod(api.get(path));
   if (pod.uid != binding.uid) fail("another pod has taken its name");
   if (pod.node == binding.node) return;
   if (!pod.node.empty()) fail("it is on {} already", quote(pod.node));
   pod.node = binding.node;
-  if (const Fit fit = pod.claims.empty() ? Fit::kFits : cluster.reserve(pod); fit != Fit::kFits) {
+  if (const Fit fit = pod.demands.empty() ? Fit::kFits : cluster.reserve(pod); fit != Fit::kFits) {
     fail("{}", reason_for(fit, pod));
   }
   try {
@@ -135,7 +136,7 @@ void bind_if_it_fits(ApiClient& api, Cluster& cluster, const Binding& binding) {
                                    {"metadata", {{"name", binding.name}, {"uid", binding.uid}}},
                                    {"target", {{"kind", "Node"}, {"name", binding.node}}}});
   } catch (const std::exception& error) {
-    const auto* refusal = dynamic_cast<const ApiError*>(&error);
+    const auto* refusal = dynamic_cast<const kube::ApiError*>(&error);
     if (refusal != nullptr && refusal->status() < kFirstServerError) cluster.release(pod.uid);
     cluster.settle(pod.uid);
     throw;
@@ -143,11 +144,11 @@ void bind_if_it_fits(ApiClient& api, Cluster& cluster, const Binding& binding) {
   cluster.settle(pod.uid);
 }
 
-std::string bind_pod(ApiClient& api, Cluster& cluster, const Mirror& mirror, const Json& request) {
+std::string bind_pod(kube::ApiClient& api, Cluster& cluster, const Informers& informers, const Json& request) {
   const Binding binding{text_argument(request, "PodNamespace"), text_argument(request, "PodName"),
                         text_argument(request, "PodUID"), text_argument(request, "Node")};
   const std::string what = fmt::format("pod {} to {}", quote(binding.space + "/" + binding.name), quote(binding.node));
-  if (!mirror.complete()) return error_answer(kStillListing);
+  if (!informers.complete()) return error_answer(kStillListing);
   try {
     bind_if_it_fits(api, cluster, binding);
     log_event("bound {}", what);
@@ -160,8 +161,8 @@ std::string bind_pod(ApiClient& api, Cluster& cluster, const Mirror& mirror, con
 }
 
 // The scheduler shows only the status of a refusal, so its reason is logged too.
-HttpRoute verb(const std::string& path, const std::function<std::string(const Json& request)>& answer) {
-  return {"POST", path, [path, answer](std::string_view body) -> HttpResponse {
+http::HttpRoute verb(const std::string& path, const std::function<std::string(const Json& request)>& answer) {
+  return {"POST", path, [path, answer](std::string_view body) -> http::HttpResponse {
             try {
               return {.content_type = "application/json", .body = answer(parse_json(body, "the request"))};
             } catch (const Error& error) {
@@ -173,17 +174,20 @@ HttpRoute verb(const std::string& path, const std::function<std::string(const Js
 
 }  // namespace
 
-std::vector<HttpRoute> extender_routes(ApiClient& api, Cluster& cluster, const Mirror& mirror, Policy policy) {
-  const auto alive = [](std::string_view /*body*/) { return HttpResponse{.body = "ok\n"}; };
-  const auto ready = [&mirror, alive](std::string_view body) {
-    return mirror.complete() ? alive(body)
-                             : HttpResponse{.status = kUnavailable, .body = fmt::format("{}\n", kStillListing)};
+std::vector<http::HttpRoute> extender_routes(kube::ApiClient& api, Cluster& cluster, const Informers& informers,
+                                             Strategy strategy) {
+  const auto alive = [](std::string_view /*body*/) { return http::HttpResponse{.body = "ok\n"}; };
+  const auto ready = [&informers, alive](std::string_view body) {
+    return informers.complete()
+               ? alive(body)
+               : http::HttpResponse{.status = kUnavailable, .body = fmt::format("{}\n", kStillListing)};
   };
-  return {verb("/filter", [&](const Json& request) { return filter_nodes(cluster, mirror, request); }),
-          verb("/prioritize", [&, policy](const Json& request) { return prioritize_nodes(cluster, policy, request); }),
-          verb("/bind", [&](const Json& request) { return bind_pod(api, cluster, mirror, request); }),
-          {.method = "GET", .path = "/healthz", .answer = alive, .anonymous = true},
-          {.method = "GET", .path = "/readyz", .answer = ready, .anonymous = true}};
+  return {
+      verb("/filter", [&](const Json& request) { return filter_nodes(cluster, informers, request); }),
+      verb("/prioritize", [&, strategy](const Json& request) { return prioritize_nodes(cluster, strategy, request); }),
+      verb("/bind", [&](const Json& request) { return bind_pod(api, cluster, informers, request); }),
+      {.method = "GET", .path = "/healthz", .answer = alive, .anonymous = true},
+      {.method = "GET", .path = "/readyz", .answer = ready, .anonymous = true}};
 }
 
-}  // namespace rocport
+}  // namespace rocport::scheduler

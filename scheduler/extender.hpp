@@ -2,14 +2,15 @@
 
 #include <vector>
 
-#include "kube/api_client.hpp"
-#include "kube/http_server.hpp"
+#include "http/server.hpp"
+#include "kube/api/client.hpp"
 #include "scheduler/cluster.hpp"
-#include "scheduler/mirror.hpp"
+#include "scheduler/informers.hpp"
 
-namespace rocport {
+namespace rocport::scheduler {
 
 // kube-scheduler's extender protocol: /filter, /prioritize and /bind, and /healthz and /readyz for probes.
-std::vector<HttpRoute> extender_routes(ApiClient& api, Cluster& cluster, const Mirror& mirror, Policy policy);
+std::vector<http::HttpRoute> extender_routes(kube::ApiClient& api, Cluster& cluster, const Informers& informers,
+                                             Strategy strategy);
 
-}  // namespace rocport
+}  // namespace rocport::scheduler

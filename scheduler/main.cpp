@@ -1,13 +1,13 @@
 #include <malloc.h>
 
-#include "core/probe/service.hpp"
 #include "core/sys/command_line.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
+#include "node/daemon/service.hpp"
 #include "scheduler/extender.hpp"
 
-namespace rocport {
+namespace rocport::scheduler {
 namespace {
 
 struct ExtenderOptions {
@@ -20,13 +20,13 @@ struct ExtenderOptions {
   std::string client_authority;
 };
 
-std::optional<ServerTls> read_tls(const ExtenderOptions& options) {
+std::optional<http::ServerTls> read_tls(const ExtenderOptions& options) {
   if (options.certificate.empty() && options.key.empty() && options.client_authority.empty()) return std::nullopt;
   if (options.certificate.empty() || options.key.empty() || options.client_authority.empty()) {
     throw UsageError("--tls-cert, --tls-key and --client-ca go together");
   }
-  ServerTls tls{read_file(options.certificate, kMiB), read_file(options.key, kMiB),
-                read_file(options.client_authority, kMiB)};
+  http::ServerTls tls{read_file(options.certificate, kMiB), read_file(options.key, kMiB),
+                      read_file(options.client_authority, kMiB)};
   if (!contains(tls.client_authority, "BEGIN CERTIFICATE")) {
     fail("{} holds no PEM certificate", quote(options.client_authority));
   }
@@ -37,22 +37,22 @@ int run_extender(const ExtenderOptions& options) {
   // A request's buffers would otherwise go back to the kernel, and be faulted in again for the next.
   mallopt(M_MMAP_THRESHOLD, 2 * kMiB);
   mallopt(M_TRIM_THRESHOLD, 4 * kMiB);
-  Service service;
-  const std::optional<ServerTls> tls = read_tls(options);
-  const Listener listener = listen_on(options.listen);
+  node::Service service;
+  const std::optional<http::ServerTls> tls = read_tls(options);
+  const http::Listener listener = http::listen_on(options.listen);
   if (!tls && !listener.loopback) {
     throw UsageError(
         fmt::format("whoever reaches {} could bind pods; listen on loopback, or give --tls-cert, "
                     "--tls-key and --client-ca",
                     listener.address));
   }
-  ApiClient api(find_api_access(options.kubeconfig));
-  confine_service();
+  kube::ApiClient api(kube::find_api_access(options.kubeconfig));
+  node::confine_service();
 
   Cluster cluster;
-  const Mirror mirror(api, cluster, std::chrono::seconds(options.resync_seconds));
-  const Policy policy = options.policy == "spread" ? Policy::kSpread : Policy::kBinpack;
-  const HttpServer server(listener, extender_routes(api, cluster, mirror, policy), tls);
+  const Informers informers(api, cluster, std::chrono::seconds(options.resync_seconds));
+  const Strategy policy = options.policy == "spread" ? Strategy::kSpread : Strategy::kBinpack;
+  const http::HttpServer server(listener, extender_routes(api, cluster, informers, policy), tls);
   log_event("serving on {}://{}", tls ? "https" : "http", listener.address);
   service.announce_ready();
   while (service.wait(std::chrono::hours(1))) {
@@ -75,9 +75,9 @@ void define_extender(Command& command) {
 }
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::scheduler
 
 int main(int argc, char** argv) {
   return rocport::run_program({"rocport-scheduler", "Keeps pods off nodes where no single GPU holds their share"}, argc,
-                              argv, rocport::define_extender);
+                              argv, rocport::scheduler::define_extender);
 }

@@ -6,10 +6,10 @@
 #include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
-#include "kube/api_client.hpp"
+#include "kube/api/client.hpp"
 #include "kube/fit.hpp"
 
-namespace rocport {
+namespace rocport::scheduler {
 namespace {
 
 // Stands for any amount beyond it: no GPU holds this, and no sum of it overflows.
@@ -23,7 +23,7 @@ std::uint64_t read_share_quantity(const Json& quantity) {
   const std::string suffix = text.substr(digits);
   const auto factor = factors.find(suffix);
   if (digits == 0 || (factor == factors.end() && !contains("MGTPEe", suffix.substr(0, 1)))) {
-    fail("{} is {}; it counts whole GiB, as in 3", kShareResource, quote(text));
+    fail("{} is {}; it counts whole GiB, as in 3", kube::kShareResource, quote(text));
   }
   const auto number = parse_number<std::uint32_t>(text.substr(0, digits));
   return number && factor != factors.end() ? std::min(*number * factor->second, kBeyondAnyGpu) : kBeyondAnyGpu;
@@ -31,7 +31,7 @@ std::uint64_t read_share_quantity(const Json& quantity) {
 
 void add_shares(const Json& containers, bool init, std::vector<ContainerShare>& shares) {
   for (const Json& container : containers) {
-    const Json& quantity = member(member(member(container, "resources"), "limits"), kShareResource);
+    const Json& quantity = member(member(member(container, "resources"), "limits"), kube::kShareResource);
     if (quantity.is_null()) continue;
     shares.push_back({.name = std::string(text_member(container, "name")),
                       .gib = read_share_quantity(quantity),
@@ -41,22 +41,22 @@ void add_shares(const Json& containers, bool init, std::vector<ContainerShare>& 
 
 }  // namespace
 
-std::vector<Claim> claims_of(const std::vector<ContainerShare>& containers) {
-  std::vector<Claim> claims;
+std::vector<MemoryDemand> demands_of(const std::vector<ContainerShare>& containers) {
+  std::vector<MemoryDemand> demands;
   std::uint64_t reusable = 0;
   for (const ContainerShare& container : containers) {
     if (container.gib == 0) continue;
-    if (reusable == 0) claims.push_back({.opening_gib = container.gib});
+    if (reusable == 0) demands.push_back({.opening_gib = container.gib});
     const std::uint64_t reused = std::min(reusable, container.gib);
-    claims.back().gib += container.gib - reused;
+    demands.back().gib += container.gib - reused;
     if (container.transient) {
       reusable = std::max(reusable, container.gib);
     } else {
       reusable -= reused;
-      claims.back().witness = container;
+      demands.back().reported_container = container;
     }
   }
-  return claims;
+  return demands;
 }
 
 SharingPod read_pod(const Json& pod) {
@@ -68,14 +68,14 @@ SharingPod read_pod(const Json& pod) {
   return {.uid = std::string(text_member(metadata, "uid")),
           .name = fmt::format("{}/{}", text_member(metadata, "namespace"), text_member(metadata, "name")),
           .node = std::string(text_member(spec, "nodeName")),
-          .claims = claims_of(shares),
+          .demands = demands_of(shares),
           .admitted = !text_member(member(pod, "status"), "startTime").empty(),
           .terminating = !text_member(metadata, "deletionTimestamp").empty()};
 }
 
 std::string live_pods_path(const std::string& node) {
   const std::string where = node.empty() ? "spec.nodeName!=" : "spec.nodeName=" + node;
-  return "/api/v1/pods?fieldSelector=" + url_encoded(where + ",status.phase!=Succeeded,status.phase!=Failed");
+  return "/api/v1/pods?fieldSelector=" + kube::url_encoded(where + ",status.phase!=Succeeded,status.phase!=Failed");
 }
 
-}  // namespace rocport
+}  // namespace rocport::scheduler

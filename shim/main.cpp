@@ -1,10 +1,10 @@
 // rocport-runtime: edits a GPU container's bundle, then becomes the real runtime.
 #include <unistd.h>
 
-#include "core/grant/resolve.hpp"
-#include "core/grant/runtime_call.hpp"
-#include "core/grant/runtime_log.hpp"
 #include "core/grant/spec.hpp"
+#include "core/start/resolve.hpp"
+#include "core/start/runtime_call.hpp"
+#include "core/start/runtime_log.hpp"
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
@@ -15,7 +15,7 @@
 #include "shim/real_runtime.hpp"
 #include "shim/spec_edit.hpp"
 
-namespace rocport {
+namespace rocport::shim {
 namespace {
 
 // Not on standard error: that is the container's, or part of what the engine parses.
@@ -49,7 +49,7 @@ class BundleEditor {
     std::optional<Grant> grant;
     if (concerns_us(*container)) {
       grant = resolve_grant(paths_, settings_, *container,
-                            claimant_of(*container, call_.container_id, getpid(), Door::shim));
+                            identity_of(*container, call_.container_id, getpid(), Door::shim));
     }
     if (grant) std::ranges::for_each(grant->notes, [&](const std::string& note) { warn(call_, note); });
     try {
@@ -91,10 +91,11 @@ class BundleEditor {
 };
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::shim
 
 int main(int argc, char** argv) {
   using namespace rocport;
+  using namespace rocport::shim;
   if (argc < 1) return 2;
   RuntimeCall call;
   try {

@@ -10,7 +10,7 @@
 #include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::shim {
 namespace {
 
 constexpr rlim_t kMostRounds = 8;
@@ -70,4 +70,4 @@ void refuse_endless_loop(const std::string& runtime) {
   setrlimit(RLIMIT_LOCKS, &limit);
 }
 
-}  // namespace rocport
+}  // namespace rocport::shim

@@ -8,7 +8,7 @@
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::shim {
 namespace {
 
 // Built in place: to grow, an ordered object copies all its members, and it searches them for each new key.
@@ -22,12 +22,12 @@ Json object_of(const std::array<const char*, sizeof...(Values)>& keys, const Val
 }
 
 // The hook, which reads the image, has the last word on the group.
-Json device_entry(const Node& node, const Container& container) {
+Json device_entry(const DeviceNode& node, const Container& container) {
   return object_of({"path", "type", "major", "minor", "fileMode", "uid", "gid"}, node.path, "c", node.major, node.minor,
                    kNodeMode, container.uid, container.gid);
 }
 
-Json rule_entry(const Node& node) {
+Json rule_entry(const DeviceNode& node) {
   return object_of({"allow", "type", "major", "minor", "access"}, true, "c", node.major, node.minor, "rw");
 }
 
@@ -63,7 +63,7 @@ Json memory_policy_rule(const Json& spec) {
 }
 
 // How the record names an item of each list that the shim adds to.
-std::string node_word(std::string_view kind, const Node& node) {
+std::string node_word(std::string_view kind, const DeviceNode& node) {
   return fmt::format("{}={}:{}", kind, node.major, node.minor);
 }
 
@@ -117,7 +117,7 @@ bool take_out_earlier_grant(Json& spec) {
 
 bool add_grant(Json& spec, const Container& container, const Grant& grant, const ShimEdits& edits) {
   std::vector<std::string> record;
-  for (const Node& node : grant.requested) {
+  for (const DeviceNode& node : grant.requested) {
     // Under a mount of the host's, the runtime would make the node in the host's folder.
     if (mount_over(container, node.path) == nullptr && std::ranges::count(grant.listed, node, &ListedNode::node) == 0) {
       spec["linux"]["devices"].push_back(device_entry(node, container));
@@ -149,4 +149,4 @@ bool add_grant(Json& spec, const Container& container, const Grant& grant, const
   return true;
 }
 
-}  // namespace rocport
+}  // namespace rocport::shim

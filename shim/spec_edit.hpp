@@ -1,9 +1,9 @@
 #pragma once
 
-#include "core/grant/access.hpp"
 #include "core/grant/grant.hpp"
+#include "core/start/access.hpp"
 
-namespace rocport {
+namespace rocport::shim {
 
 // What the shim adds beside a grant's nodes.
 struct ShimEdits {
@@ -21,4 +21,4 @@ bool take_out_earlier_grant(Json& spec);
 // Adds what the spec lacks of the grant: nodes, their device rules and the hook's entry. Returns whether it changed.
 bool add_grant(Json& spec, const Container& container, const Grant& grant, const ShimEdits& edits);
 
-}  // namespace rocport
+}  // namespace rocport::shim

@@ -19,5 +19,9 @@ foreach(suite IN LISTS suites)
   endif()
 endforeach()
 
+if(TARGET test-kube)
+  target_link_libraries(test-kube PRIVATE rocport_kube_api)
+endif()
+
 # Programs that other tests run.
 rocport_add_subdirectories()

@@ -1,3 +1,3 @@
 find_package(SQLite3 REQUIRED)
 find_library(CSV_LIBRARY csv REQUIRED)
-rocport_library(rocport_usage rocport_grant SQLite::SQLite3 ${CSV_LIBRARY})
+rocport_library(rocport_usage LIBRARIES rocport_node SQLite::SQLite3 ${CSV_LIBRARY})

@@ -4,7 +4,7 @@
 
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::usage {
 namespace {
 
 constexpr std::string_view kDigits = "0123456789";
@@ -90,4 +90,4 @@ std::optional<std::uint64_t> amount_value(const WrittenAmount& amount, char deci
   return value < 1'000'000'000'000'000'000U ? value : std::nullopt;
 }
 
-}  // namespace rocport
+}  // namespace rocport::usage

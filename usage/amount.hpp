@@ -6,7 +6,7 @@
 #include <string_view>
 
 // Sums of money as people write them: "0.75", "$1,250.00", "1.250,00 €", "0.50 USD/h", "7.5E-01".
-namespace rocport {
+namespace rocport::usage {
 
 constexpr unsigned kPricePlaces = 9;
 
@@ -27,4 +27,4 @@ std::optional<char> decimal_mark_of(const WrittenAmount& amount);
 // In units of the last of kPricePlaces. Nothing if it is misgrouped, a billion or more, or needs more places.
 std::optional<std::uint64_t> amount_value(const WrittenAmount& amount, char decimal_mark);
 
-}  // namespace rocport
+}  // namespace rocport::usage

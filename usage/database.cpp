@@ -6,7 +6,7 @@
 
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::usage {
 
 Statement::Statement(const Database& database, sqlite3_stmt* handle)
     : database_(database), handle_(handle, sqlite3_finalize) {}
@@ -86,4 +86,4 @@ void Database::check(int result) const {
        code != 0 ? std::strerror(code) : sqlite3_errmsg(handle_.get()));
 }
 
-}  // namespace rocport
+}  // namespace rocport::usage

@@ -11,7 +11,7 @@ struct sqlite3;
 struct sqlite3_stmt;
 
 // SQLite with owned handles and our errors.
-namespace rocport {
+namespace rocport::usage {
 
 // The file's content is at fault, so trying again is no use.
 class DamagedDatabase : public Error {
@@ -73,4 +73,4 @@ class Database {
   std::unique_ptr<sqlite3, int (*)(sqlite3*)> handle_;
 };
 
-}  // namespace rocport
+}  // namespace rocport::usage

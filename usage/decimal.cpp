@@ -4,7 +4,7 @@
 
 #include "core/sys/error.hpp"
 
-namespace rocport {
+namespace rocport::usage {
 namespace {
 
 Wide common_divisor(Wide one, Wide other) {
@@ -68,4 +68,4 @@ std::string decimal_text(Wide units, unsigned places) {
   return digits;
 }
 
-}  // namespace rocport
+}  // namespace rocport::usage

@@ -4,7 +4,7 @@
 #include <string>
 
 // Money and time with no floating point.
-namespace rocport {
+namespace rocport::usage {
 
 __extension__ using Wide = unsigned __int128;
 
@@ -31,4 +31,4 @@ std::uint64_t power_of_ten(unsigned exponent);
 // 1250 with 2 places is "12.50".
 std::string decimal_text(Wide units, unsigned places);
 
-}  // namespace rocport
+}  // namespace rocport::usage

@@ -8,7 +8,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::usage {
 namespace {
 
 constexpr std::int64_t kApplicationId = 0x726f6370;  // "rocp"
@@ -47,7 +47,7 @@ CREATE TABLE holdings (
 CREATE INDEX open_holdings ON holdings (ending) WHERE ending = 0;
 )";
 
-// The latest row of a tenure. A step of the wall clock starts another, so that each row's length is true.
+// The latest row of an interval. A step of the wall clock starts another, so that each row's length is true.
 struct Part {
   std::int64_t number = 0;
   std::int64_t start_ms = 0;
@@ -55,9 +55,9 @@ struct Part {
   std::int64_t steady_end_ms = 0;
 };
 
-class TenureWriter {
+class IntervalWriter {
  public:
-  explicit TenureWriter(const Database& ledger)
+  explicit IntervalWriter(const Database& ledger)
       : put_gpu_(ledger.prepare("INSERT INTO gpus VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) "
                                 "ON CONFLICT DO UPDATE SET gib = gib RETURNING id")),
         get_part_(ledger.prepare("SELECT part, start_ms, end_ms, steady_end_ms FROM holdings WHERE key = ? "
@@ -68,35 +68,35 @@ class TenureWriter {
         put_holder_(ledger.prepare("UPDATE holdings SET gpu = ?, share_gib = ?, namespace = ?, pod = ?, container = ?, "
                                    "pod_uid = ? WHERE key = ?")) {}
 
-  void write(const Tenure& tenure) {
-    Part part = latest_part(tenure);
-    const std::int64_t missing_ms = std::max<std::int64_t>(tenure.until.steady_ms - part.steady_end_ms, 0);
-    if (missing_ms > 0 && std::abs(part.end_ms + missing_ms - tenure.until.wall_ms) >= kSmallestClockStepMs) {
-      put_part(tenure, part, Ending::seen);
+  void write(const UsageInterval& interval) {
+    Part part = latest_part(interval);
+    const std::int64_t missing_ms = std::max<std::int64_t>(interval.until.steady_ms - part.steady_end_ms, 0);
+    if (missing_ms > 0 && std::abs(part.end_ms + missing_ms - interval.until.wall_ms) >= kSmallestClockStepMs) {
+      put_part(interval, part, Ending::seen);
       ++part.number;
-      part.start_ms = part.end_ms = tenure.until.wall_ms - missing_ms;
+      part.start_ms = part.end_ms = interval.until.wall_ms - missing_ms;
     }
     part.end_ms += missing_ms;
     part.steady_end_ms += missing_ms;
-    put_part(tenure, part, tenure.ending);
-    const Holder& holder = tenure.holder;
+    put_part(interval, part, interval.ending);
+    const Holder& holder = interval.holder;
     put_holder_
-        .with(gpu_id(tenure.gpu), tenure.share_gib, holder.pod_namespace, holder.pod, holder.container, holder.pod_uid,
-              tenure.key)
+        .with(gpu_id(interval.gpu), interval.share_gib, holder.pod_namespace, holder.pod, holder.container,
+              holder.pod_uid, interval.key)
         .run();
   }
 
  private:
-  Part latest_part(const Tenure& tenure) {
-    Part part{0, tenure.since.wall_ms, tenure.since.wall_ms, tenure.since.steady_ms};
-    for (get_part_.with(tenure.key); get_part_.next_row();) {
+  Part latest_part(const UsageInterval& interval) {
+    Part part{0, interval.since.wall_ms, interval.since.wall_ms, interval.since.steady_ms};
+    for (get_part_.with(interval.key); get_part_.next_row();) {
       part = {get_part_.number(0), get_part_.number(1), get_part_.number(2), get_part_.number(3)};
     }
     return part;
   }
 
-  void put_part(const Tenure& tenure, const Part& part, Ending ending) {
-    put_part_.with(part.start_ms, part.end_ms, static_cast<int>(ending), part.number, tenure.key, part.steady_end_ms)
+  void put_part(const UsageInterval& interval, const Part& part, Ending ending) {
+    put_part_.with(part.start_ms, part.end_ms, static_cast<int>(ending), part.number, interval.key, part.steady_end_ms)
         .run();
   }
 
@@ -153,12 +153,12 @@ void check_ledger_pages(const Database& ledger) {
   if (check.next_row() && check.text(0) != "ok") ledger.fail_as_damaged(check.text(0));
 }
 
-void write_tenures(const Database& ledger, const std::vector<Tenure>& tenures) {
+void write_intervals(const Database& ledger, const std::vector<UsageInterval>& intervals) {
   // No write-ahead log: a copy of the one file is then the whole ledger.
   ledger.execute("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; BEGIN IMMEDIATE");
   ledger.prepare("UPDATE holdings SET ending = ? WHERE ending = 0").with(static_cast<int>(Ending::unseen)).run();
-  TenureWriter writer(ledger);
-  for (const Tenure& tenure : tenures) writer.write(tenure);
+  IntervalWriter writer(ledger);
+  for (const UsageInterval& interval : intervals) writer.write(interval);
   ledger.prepare("UPDATE node SET written_ms = max(written_ms + 1, ?)").with(read_clocks().wall_ms).run();
   ledger.execute("COMMIT");
 }
@@ -179,4 +179,4 @@ unsigned count_ledgers_set_aside(const std::string& path) {
                                [&](const std::string& name) { return number_after(prefix, name).has_value(); });
 }
 
-}  // namespace rocport
+}  // namespace rocport::usage

@@ -6,7 +6,7 @@
 #include <span>
 #include <utility>
 
-namespace rocport {
+namespace rocport::usage {
 namespace {
 
 struct SortEntry {
@@ -71,4 +71,4 @@ void NameTable::grow() {
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::usage

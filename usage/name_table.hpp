@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace rocport {
+namespace rocport::usage {
 
 // Numbers distinct names from 0. A report can have a million, and a map of strings then spends most of the report's
 // time waiting for memory; this keeps them side by side.
@@ -35,4 +35,4 @@ class NameTable {
   std::vector<Slot> slots_ = std::vector<Slot>(64);
 };
 
-}  // namespace rocport
+}  // namespace rocport::usage

@@ -6,7 +6,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::usage {
 namespace {
 
 // strptime would take 31 February, and a year of two digits.
@@ -86,4 +86,4 @@ Period parse_period(std::string_view from, std::string_view to) {
   return period;
 }
 
-}  // namespace rocport
+}  // namespace rocport::usage

@@ -5,7 +5,7 @@
 #include <string>
 #include <string_view>
 
-namespace rocport {
+namespace rocport::usage {
 
 // Milliseconds since 1970. It includes its start and not its end, so that periods that meet count nothing twice.
 struct Period {
@@ -17,4 +17,4 @@ struct Period {
 // Anything else is a UsageError.
 Period parse_period(std::string_view from, std::string_view to);
 
-}  // namespace rocport
+}  // namespace rocport::usage

@@ -12,7 +12,7 @@
 #include "usage/amount.hpp"
 #include "usage/sheet.hpp"
 
-namespace rocport {
+namespace rocport::usage {
 namespace {
 
 // In lower case, with one space around each: " mi250x mi250 ".
@@ -260,4 +260,4 @@ std::uint64_t hourly_price(const PriceList& list, const BilledGpu& gpu) {
   return *first.hourly;
 }
 
-}  // namespace rocport
+}  // namespace rocport::usage

@@ -6,9 +6,9 @@
 #include <string_view>
 #include <vector>
 
-#include "usage/tenure.hpp"
+#include "usage/interval.hpp"
 
-namespace rocport {
+namespace rocport::usage {
 
 struct Price {
   std::string model;
@@ -34,4 +34,4 @@ PriceList parse_prices(std::string_view bytes, const std::string& name);
 // target, or "*". No entry, or two as close as each other, is an error.
 std::uint64_t hourly_price(const PriceList& list, const BilledGpu& gpu);
 
-}  // namespace rocport
+}  // namespace rocport::usage

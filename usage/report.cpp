@@ -10,7 +10,7 @@
 #include "usage/amount.hpp"
 #include "usage/ledger.hpp"
 
-namespace rocport {
+namespace rocport::usage {
 namespace {
 
 constexpr std::uint64_t kHourMs = 3'600'000;
@@ -201,4 +201,4 @@ UsageReport make_report(const ReportRequest& request) {
   return builder.finish();
 }
 
-}  // namespace rocport
+}  // namespace rocport::usage

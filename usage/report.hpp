@@ -9,7 +9,7 @@
 #include "usage/period.hpp"
 #include "usage/prices.hpp"
 
-namespace rocport {
+namespace rocport::usage {
 
 struct ReportRequest {
   std::vector<std::string> ledgers;
@@ -49,4 +49,4 @@ std::vector<std::string> groupings();
 // A ledger that cannot be read, or a model that was used and has no price, is an error: there is no partial bill.
 UsageReport make_report(const ReportRequest& request);
 
-}  // namespace rocport
+}  // namespace rocport::usage

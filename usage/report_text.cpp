@@ -7,7 +7,7 @@
 #include "core/sys/text.hpp"
 #include "core/sys/utc.hpp"
 
-namespace rocport {
+namespace rocport::usage {
 namespace {
 
 std::string seconds_text(const ReportLine& line) {
@@ -121,4 +121,4 @@ std::string report_json(const UsageReport& report, const ReportRequest& request)
   return dump_json(json, 2) + "\n";
 }
 
-}  // namespace rocport
+}  // namespace rocport::usage

@@ -4,7 +4,7 @@
 
 #include "usage/report.hpp"
 
-namespace rocport {
+namespace rocport::usage {
 
 std::string report_table(const UsageReport& report, const ReportRequest& request);
 
@@ -14,4 +14,4 @@ std::string report_csv(const UsageReport& report, const ReportRequest& request);
 // Times and costs are strings, which no reader turns into binary fractions.
 std::string report_json(const UsageReport& report, const ReportRequest& request);
 
-}  // namespace rocport
+}  // namespace rocport::usage

@@ -10,7 +10,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::usage {
 namespace {
 
 std::optional<std::string> to_utf8(std::string bytes, const char* encoding) {
@@ -93,4 +93,4 @@ std::vector<SheetRow> split_sheet(std::string_view text, char delimiter) {
   return std::move(builder.rows);
 }
 
-}  // namespace rocport
+}  // namespace rocport::usage

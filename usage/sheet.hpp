@@ -5,7 +5,7 @@
 #include <vector>
 
 // Text files as spreadsheets save them.
-namespace rocport {
+namespace rocport::usage {
 
 struct SheetRow {
   // The line on which it ends, from 1.
@@ -20,4 +20,4 @@ std::string decode_sheet(std::string_view bytes, std::string_view name);
 // Leaves out empty rows, and comments that start with '#'.
 std::vector<SheetRow> split_sheet(std::string_view text, char delimiter);
 
-}  // namespace rocport
+}  // namespace rocport::usage

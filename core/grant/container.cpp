@@ -6,7 +6,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 std::string_view Container::variable(std::string_view name) const {
   const auto found = variables.find(name);
@@ -26,7 +26,7 @@ bool is_privileged(const Container& container) {
   return everything;
 }
 
-bool has_exact_rule(const Container& container, const Node& node) {
+bool has_exact_rule(const Container& container, const DeviceNode& node) {
   bool allowed = false;
   for (const DeviceRule& rule : container.rules) {
     if (rule.type == 'b' || rule.major.value_or(node.major) != node.major) continue;
@@ -63,4 +63,4 @@ void require_valid_id(std::string_view id) {
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

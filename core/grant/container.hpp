@@ -9,10 +9,10 @@
 #include "core/grant/edits.hpp"
 #include "core/grant/id_map.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 struct ListedNode {
-  Node node;
+  DeviceNode node;
   std::optional<gid_t> gid;
 };
 
@@ -73,7 +73,7 @@ struct Container {
 bool is_privileged(const Container& container);
 
 // A rule allows exactly this node, and no later one takes that back.
-bool has_exact_rule(const Container& container, const Node& node);
+bool has_exact_rule(const Container& container, const DeviceNode& node);
 
 // The last mount that the spec makes at this path under /dev or above it, unless that is /dev's own tmpfs. Null for
 // none.
@@ -85,4 +85,4 @@ bool is_build_step(const Container& container);
 // As runc's rule for ids. It keeps them out of trouble in paths and logs.
 void require_valid_id(std::string_view id);
 
-}  // namespace rocport
+}  // namespace rocport::core

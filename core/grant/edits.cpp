@@ -6,7 +6,7 @@
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 constexpr std::string_view kAdditionsVariable = "ROCPORT_ADDED=";
@@ -30,20 +30,20 @@ std::string_view door_name(Door door) {
   }
 }
 
-Node render_node(unsigned minor) {
+DeviceNode render_node(unsigned minor) {
   return {"/dev/dri/renderD" + std::to_string(minor), kDrmMajor, minor};
 }
 
-Node card_node(unsigned minor) {
+DeviceNode card_node(unsigned minor) {
   return {fmt::format("/dev/dri/card{}", minor), kDrmMajor, minor};
 }
 
-std::string host_path_of(const Node& node, const HostPaths& paths) {
+std::string host_path_of(const DeviceNode& node, const HostPaths& paths) {
   return paths.dev + node.path.substr(std::string_view("/dev").size());
 }
 
-std::vector<Node> nodes_of(const Gpu& gpu, bool with_card) {
-  std::vector<Node> nodes = {render_node(gpu.render_minor)};
+std::vector<DeviceNode> nodes_of(const Gpu& gpu, bool with_card) {
+  std::vector<DeviceNode> nodes = {render_node(gpu.render_minor)};
   if (with_card && gpu.card_minor && !gpu.partition) nodes.push_back(card_node(*gpu.card_minor));
   return nodes;
 }
@@ -82,4 +82,4 @@ std::vector<std::string_view> recorded_additions(const Json& entry) {
   return {};
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

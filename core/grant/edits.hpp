@@ -8,7 +8,7 @@
 #include "core/sys/json_fwd.hpp"
 
 // What the shim and a CDI spec both add to a container: nodes, and one entry for the hook.
-namespace rocport {
+namespace rocport::inline core {
 
 constexpr std::string_view kHookProgram = "rocport-hook";
 constexpr std::string_view kKfdPath = "/dev/kfd";
@@ -29,22 +29,22 @@ enum class Door {
 
 std::string_view door_name(Door door);
 
-struct Node {
+struct DeviceNode {
   std::string path;
   unsigned major = 0;
   unsigned minor = 0;
 
-  bool operator==(const Node&) const = default;
+  bool operator==(const DeviceNode&) const = default;
 };
 
-Node render_node(unsigned minor);
-Node card_node(unsigned minor);
+DeviceNode render_node(unsigned minor);
+DeviceNode card_node(unsigned minor);
 
 // Where this host has the node.
-std::string host_path_of(const Node& node, const HostPaths& paths);
+std::string host_path_of(const DeviceNode& node, const HostPaths& paths);
 
 // A GPU's render node, and its card node if that is wanted. A partition never gets one: it would open the whole GPU.
-std::vector<Node> nodes_of(const Gpu& gpu, bool with_card);
+std::vector<DeviceNode> nodes_of(const Gpu& gpu, bool with_card);
 
 // The hook's entry, in the fields that OCI and CDI share. Its variable records the door in the spec, and keeps
 // the runtime from passing its own environment on.
@@ -59,4 +59,4 @@ void record_additions(Json& entry, std::string_view words);
 // Empty for an entry that has no such list. The views point into `entry`.
 std::vector<std::string_view> recorded_additions(const Json& entry);
 
-}  // namespace rocport
+}  // namespace rocport::core

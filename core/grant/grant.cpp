@@ -5,16 +5,16 @@
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 constexpr std::string_view kDxgPath = "/dev/dxg";
 
-bool same_number(const Node& one, const Node& other) {
+bool same_number(const DeviceNode& one, const DeviceNode& other) {
   return one.major == other.major && one.minor == other.minor;
 }
 
-bool lists_number(const std::vector<ListedNode>& nodes, const Node& node) {
+bool lists_number(const std::vector<ListedNode>& nodes, const DeviceNode& node) {
   return std::ranges::any_of(nodes, [&](const ListedNode& listed) { return same_number(listed.node, node); });
 }
 
@@ -44,7 +44,7 @@ std::vector<ListedNode> listed_amd_nodes(const Container& container, const Surro
     }
   }
   std::erase_if(nodes, [&](const ListedNode& listed) {
-    const Node& node = listed.node;
+    const DeviceNode& node = listed.node;
     return node.major == kDrmMajor ? !minors.contains(node.minor) : host.kfd.major == 0 || !same_number(node, host.kfd);
   });
   return nodes;
@@ -58,7 +58,7 @@ std::vector<Gpu> held_gpus(const Container& container, const std::vector<ListedN
   if (!container.is_served() && (privileged || !lists_number(nodes, host.kfd))) return held;
   std::vector<Gpu> listed;
   for (const Gpu& gpu : host.inventory.gpus) {
-    const Node node = render_node(gpu.render_minor);
+    const DeviceNode node = render_node(gpu.render_minor);
     const bool is_listed = lists_number(nodes, node);
     const bool by_rule = container.is_served() && (privileged || mount_over(container, node.path) != nullptr);
     if (by_rule ? has_exact_rule(container, node) : is_listed) held.push_back(gpu);
@@ -67,12 +67,12 @@ std::vector<Gpu> held_gpus(const Container& container, const std::vector<ListedN
   return held.empty() ? listed : held;
 }
 
-std::vector<Node> nodes_to_request(const Container& container, const std::vector<Gpu>& gpus, const Node& kfd,
-                                   bool with_cards) {
-  std::vector<Node> nodes = {kfd};
+std::vector<DeviceNode> nodes_to_request(const Container& container, const std::vector<Gpu>& gpus,
+                                         const DeviceNode& kfd, bool with_cards) {
+  std::vector<DeviceNode> nodes = {kfd};
   for (const Gpu& gpu : gpus) std::ranges::move(nodes_of(gpu, with_cards), std::back_inserter(nodes));
   for (const ListedNode& listed : container.nodes) {
-    const auto wanted = std::ranges::find(nodes, listed.node.path, &Node::path);
+    const auto wanted = std::ranges::find(nodes, listed.node.path, &DeviceNode::path);
     if (wanted != nodes.end() && *wanted != listed.node) {
       fail("the container already has another device at {}; drop that device option", wanted->path);
     }
@@ -106,7 +106,7 @@ void add_compute_nodes(Grant& grant, const Container& container, const Surroundi
   for (const Gpu& gpu : grant.gpus) grant.needed.push_back(render_node(gpu.render_minor));
   if (grant.adopted || mount_over(container, "/dev/dri") == nullptr) return;
   for (const Gpu& gpu : host.inventory.gpus) {
-    const Node node = render_node(gpu.render_minor);
+    const DeviceNode node = render_node(gpu.render_minor);
     if (std::ranges::count(grant.needed, node) == 0) grant.beside.push_back(node);
     if (gpu.card_minor && has_exact_rule(container, card_node(*gpu.card_minor))) {
       grant.beside.push_back(card_node(*gpu.card_minor));
@@ -191,12 +191,12 @@ std::optional<Grant> decide_grant(const Container& container, const Settings& se
         fmt::format("the selector {} is ignored: the GPUs that the engine has added outrank it", quote(selector)));
   }
   if (computes || asks_for_rocm(container, settings.accept_variables)) {
-    grant.wishes = read_wishes(container, settings);
+    grant.options = read_options(container, settings);
     return grant;
   }
   if (grant.listed.empty() && grant.notes.empty()) return std::nullopt;
-  grant.wishes = read_group_wish(container, settings);
+  grant.options = read_group_option(container, settings);
   return grant;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -5,13 +5,13 @@
 
 #include "core/grant/request.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 // What a decision needs to know besides the spec and the settings.
 struct Surroundings {
   Inventory inventory;
   // The host's. Its numbers are 0 if it has none.
-  Node kfd;
+  DeviceNode kfd;
   // Render nodes of AMD cards that KFD does not know: they draw and decode, and do not compute.
   std::set<unsigned> graphics_minors;
   // We run in a user namespace, where engines bind the host's nodes instead of listing them.
@@ -29,11 +29,11 @@ struct Grant {
   // The AMD nodes that the spec lists already. They only get their owner.
   std::vector<ListedNode> listed;
   // The nodes of a request that no door has served yet, /dev/kfd first. They need device rules too.
-  std::vector<Node> requested;
+  std::vector<DeviceNode> requested;
   // What the container's programs will open, under the host's names.
-  std::vector<Node> needed;
+  std::vector<DeviceNode> needed;
   // Other AMD nodes that a mount of the host's may show. The device cgroup decides on them, not their owner.
-  std::vector<Node> beside;
+  std::vector<DeviceNode> beside;
   // It asked for no GPU. Someone else put its nodes in the spec, if it has any.
   bool adopted = false;
   // It asked for whatever GPUs there are, rather than for certain ones.
@@ -43,17 +43,17 @@ struct Grant {
   std::size_t gpus_of_host = 0;
   // As in Surroundings. The nodes are then the host's own, and nothing is booked.
   bool rootless = false;
-  Wishes wishes;
+  ContainerOptions options;
   // Requests that do not count, and why.
   std::vector<std::string> notes;
   // Not even a report: the notes are for the log alone.
   bool hands_off = false;
 
   bool insists_on_rocm() const {
-    return wishes.rocm.kind == RocmRequest::Kind::required && (wishes.rocm_is_own || !adopted);
+    return options.rocm.kind == RocmRequest::Kind::required && (options.rocm_is_own || !adopted);
   }
   // Whether trouble with the nodes stops the container.
-  bool insists_on_nodes() const { return !adopted || (wishes.group_is_own && !listed.empty()); }
+  bool insists_on_nodes() const { return !adopted || (options.group_is_own && !listed.empty()); }
   bool insists() const { return insists_on_nodes() || insists_on_rocm(); }
 };
 
@@ -70,4 +70,4 @@ Detail detail_needed(const Container& container, const Settings& settings);
 std::optional<Grant> decide_grant(const Container& container, const Settings& settings, const Surroundings& host,
                                   const std::function<std::vector<Gpu>(unsigned)>& pick_free);
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -2,7 +2,7 @@
 
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 IdMap::IdMap(std::string_view text) {
   const auto take_number = [](std::string_view& line) {
@@ -32,4 +32,4 @@ std::optional<std::uint32_t> IdMap::inside(std::uint32_t outside) const {
   return std::nullopt;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-namespace rocport {
+namespace rocport::inline core {
 
 // A user namespace's uid_map or gid_map, between the container's ids and ours.
 class IdMap {
@@ -37,4 +37,4 @@ struct IdMaps {
   IdMap gids;
 };
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -4,7 +4,7 @@
 
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 bool is_hexadecimal(std::string_view text, std::size_t shortest, std::size_t longest) {
@@ -64,4 +64,4 @@ std::string pod_uid_of(const Container& container) {
   return std::string(has_cri_annotation(container) ? uid_in_mounts(container) : "");
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -3,7 +3,7 @@
 #include "core/grant/container.hpp"
 
 // Knowing a pod's container from its spec.
-namespace rocport {
+namespace rocport::inline core {
 
 // Whether it bears any mark of the kubelet. A pod cannot hide them all. Another container can copy one, so this must
 // grant nothing.
@@ -13,4 +13,4 @@ bool is_kubernetes(const Container& container);
 // the kubelet's. Empty for anything less, such as a volume or an annotation alone.
 std::string pod_uid_of(const Container& container);
 
-}  // namespace rocport
+}  // namespace rocport::core

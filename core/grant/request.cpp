@@ -6,7 +6,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 struct RequestKey {
@@ -64,21 +64,21 @@ bool makes_request(const Container& container, bool accept_variables) {
          asks_for_rocm(container, accept_variables);
 }
 
-Wishes read_group_wish(const Container& container, const Settings& settings) {
+ContainerOptions read_group_option(const Container& container, const Settings& settings) {
   const std::string_view group = requested(container, kGroupKey, settings.accept_variables);
   return {.rocm = {RocmRequest::Kind::none},
           .group = std::string(group.empty() ? settings.group : group),
           .group_is_own = !group.empty()};
 }
 
-Wishes read_wishes(const Container& container, const Settings& settings) {
+ContainerOptions read_options(const Container& container, const Settings& settings) {
   const std::string_view text = requested(container, kRocmKey, settings.accept_variables);
   const std::optional<RocmRequest> rocm = text.empty() ? settings.rocm : parse_rocm_request(text);
   if (!rocm) fail("rocport.rocm is {}; use {}", quote(text), kRocmChoices);
-  Wishes wishes = read_group_wish(container, settings);
-  wishes.rocm = *rocm;
-  wishes.rocm_is_own = !text.empty();
-  return wishes;
+  ContainerOptions options = read_group_option(container, settings);
+  options.rocm = *rocm;
+  options.rocm_is_own = !text.empty();
+  return options;
 }
 
 std::vector<std::string> ignored_requests(const Container& container, bool accept_variables, bool has_gpus) {
@@ -112,4 +112,4 @@ std::vector<std::string> ignored_requests(const Container& container, bool accep
   return notes;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -1,13 +1,13 @@
 #pragma once
 
+#include "core/config/settings.hpp"
 #include "core/grant/container.hpp"
-#include "core/grant/settings.hpp"
 
 // What a container asks of rocport, by annotation or variable.
-namespace rocport {
+namespace rocport::inline core {
 
 // What a container wants beside its GPUs: its own word, else the host's default.
-struct Wishes {
+struct ContainerOptions {
   RocmRequest rocm;
   // A group of the image, a gid or "everyone"; empty for none.
   std::string group;
@@ -24,11 +24,11 @@ bool asks_for_rocm(const Container& container, bool accept_variables);
 // Whether it has asked for GPUs or ROCm. Any other container must start, whatever goes wrong.
 bool makes_request(const Container& container, bool accept_variables);
 
-Wishes read_wishes(const Container& container, const Settings& settings);
+ContainerOptions read_options(const Container& container, const Settings& settings);
 // The same with no ROCm, whatever is asked.
-Wishes read_group_wish(const Container& container, const Settings& settings);
+ContainerOptions read_group_option(const Container& container, const Settings& settings);
 
 // A sentence for each thing that looks like a request and does not count. `has_gpus` says whether it holds any.
 std::vector<std::string> ignored_requests(const Container& container, bool accept_variables, bool has_gpus);
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -10,7 +10,7 @@
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 constexpr std::size_t kMostArguments = 32;
@@ -221,4 +221,4 @@ std::optional<Container> parse_spec(std::string_view text, std::string_view name
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -4,7 +4,7 @@
 #include "core/sys/fd.hpp"
 
 // Reading an OCI config.json.
-namespace rocport {
+namespace rocport::inline core {
 
 constexpr std::size_t kLargestSpec = 16 * kMiB;
 
@@ -19,4 +19,4 @@ Container read_container(const Json& spec, std::string_view name);
 // is an error only if it makes a request; otherwise the result is nothing, and the container is left alone.
 std::optional<Container> parse_spec(std::string_view text, std::string_view name, Json& spec);
 
-}  // namespace rocport
+}  // namespace rocport::core

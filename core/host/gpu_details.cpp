@@ -12,7 +12,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 // Which device each render node belongs to, and that device's card node.
@@ -128,9 +128,9 @@ void add_absent_partitions(Inventory& inventory) {
   for (const Gpu& gpu : inventory.gpus) {
     if (!gpu.partition || !visited.insert(gpu.pci_address).second) continue;
     for (unsigned partition = 0; partition < expected[model(gpu)]; ++partition) {
-      const std::string name = lasting_name(gpu.pci_address, partition);
+      const std::string name = stable_name(gpu.pci_address, partition);
       if (named.contains(name)) continue;
-      inventory.unoffered.push_back(
+      inventory.unavailable.push_back(
           {name, gpu.pci_address, std::nullopt,
            "this partition has no KFD node; the driver skips one when render minors run out"});
     }
@@ -174,9 +174,9 @@ void add_absent_gpus(Inventory& inventory, const HostPaths& paths) {
   add_absent_partitions(inventory);
   for (const PciDevice& card : read_pci_gpus(paths)) {
     if (card.vendor != kAmdVendor || std::ranges::count(inventory.gpus, card.address, &Gpu::pci_address) != 0) continue;
-    inventory.unoffered.push_back({lasting_name(card.address, std::nullopt), card.address, std::nullopt,
-                                   why_no_kfd_node(card, inventory.has_driver), card.driver == "vfio-pci"});
+    inventory.unavailable.push_back({stable_name(card.address, std::nullopt), card.address, std::nullopt,
+                                     why_no_kfd_node(card, inventory.has_driver), card.driver == "vfio-pci"});
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -3,7 +3,7 @@
 #include "core/host/inventory.hpp"
 
 // The steps of read_inventory() that container start can do without.
-namespace rocport {
+namespace rocport::inline core {
 
 void add_drm_names(std::vector<Gpu>& gpus, const HostPaths& paths);
 void add_memory_and_placement(Inventory& inventory, const std::vector<unsigned>& cpu_nodes, const HostPaths& paths);
@@ -11,4 +11,4 @@ void add_memory_and_placement(Inventory& inventory, const std::vector<unsigned>&
 // Names the AMD cards and partitions that have no KFD node.
 void add_absent_gpus(Inventory& inventory, const HostPaths& paths);
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -10,7 +10,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 // Reading a sensor restarts the five seconds after which an idle GPU sleeps, so one that may sleep is asked rarely.
@@ -45,15 +45,15 @@ bool was_replaced(const Gpu& old, const Inventory& inventory) {
     return gpu.partition.value_or(0) == old.partition.value_or(0) || gpu.compute_partition != old.compute_partition ||
            gpu.xcc_count != old.xcc_count;
   };
-  const auto passed_through = [&](const Unoffered& card) {
+  const auto passed_through = [&](const UnavailableGpu& card) {
     return card.passed_through && card.pci_address == old.pci_address;
   };
-  return std::ranges::any_of(inventory.gpus, replaces) || std::ranges::any_of(inventory.unoffered, passed_through);
+  return std::ranges::any_of(inventory.gpus, replaces) || std::ranges::any_of(inventory.unavailable, passed_through);
 }
 
 Health vanished_health(const Gpu& gpu, const Inventory& inventory) {
-  const auto absent = std::ranges::find(inventory.unoffered, gpu.name, &Unoffered::name);
-  const bool explained = absent != inventory.unoffered.end();
+  const auto absent = std::ranges::find(inventory.unavailable, gpu.name, &UnavailableGpu::name);
+  const bool explained = absent != inventory.unavailable.end();
   return {Fault::vanished, "it has vanished: " + (explained ? absent->reason : "KFD lacks it; see the kernel log")};
 }
 
@@ -61,10 +61,10 @@ Health vanished_health(const Gpu& gpu, const Inventory& inventory) {
 void keep_places_of_vanished(std::vector<WatchedGpu>& gpus, const Inventory& inventory) {
   unsigned closed_gaps = 0;
   for (auto& [gpu, health] : gpus) {
-    const auto absent = std::ranges::find(inventory.unoffered, gpu.name, &Unoffered::name);
+    const auto absent = std::ranges::find(inventory.unavailable, gpu.name, &UnavailableGpu::name);
     if (health.fault != Fault::vanished) {
       gpu.index += closed_gaps;
-    } else if (absent == inventory.unoffered.end() || !absent->index) {
+    } else if (absent == inventory.unavailable.end() || !absent->index) {
       ++closed_gaps;
     }
   }
@@ -146,4 +146,4 @@ const std::vector<WatchedGpu>& HealthWatch::check(const Inventory& inventory, Ti
   return gpus_;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -10,7 +10,7 @@
 
 #include "core/host/inventory.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 enum class Fault { none, vanished, uncorrectable_errors, lasting_reset };
 
@@ -73,4 +73,4 @@ class HealthWatch {
   std::vector<WatchedGpu> gpus_;
 };
 
-}  // namespace rocport
+}  // namespace rocport::core

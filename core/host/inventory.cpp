@@ -13,7 +13,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 // Domain, bus, device and function, in an order that sorts as addresses do.
@@ -23,7 +23,7 @@ constexpr Location kFunctionBits = 7;
 struct Topology {
   std::multimap<Location, Gpu> gpus;
   std::vector<unsigned> cpu_nodes;
-  std::vector<Unoffered> hidden;
+  std::vector<UnavailableGpu> hidden;
   // A sign that the driver is at work on it.
   std::string unsettled;
   // The scan must not be used at all.
@@ -146,7 +146,7 @@ std::vector<Gpu> name_gpus(std::multimap<Location, Gpu>&& located, const HostPat
   }
   for (Gpu& gpu : gpus) {
     if (!split.contains(gpu.pci_address)) gpu.partition.reset();
-    gpu.name = lasting_name(gpu.pci_address, gpu.partition);
+    gpu.name = stable_name(gpu.pci_address, gpu.partition);
   }
   return gpus;
 }
@@ -165,7 +165,7 @@ void withdraw_gpus_without_nodes(Inventory& inventory, const HostPaths& paths) {
       reason =
           fmt::format("{}/dri/renderD{} does not exist; check udev and the kernel log", paths.dev, gpu.render_minor);
     }
-    if (!reason.empty()) inventory.unoffered.push_back({gpu.name, gpu.pci_address, gpu.index, reason});
+    if (!reason.empty()) inventory.unavailable.push_back({gpu.name, gpu.pci_address, gpu.index, reason});
     return !reason.empty();
   });
 }
@@ -179,7 +179,7 @@ Inventory read_inventory(const HostPaths& paths, Detail detail, std::chrono::mil
   if (!inventory.has_driver && errno != ENOENT) fail_errno("cannot read {}/nodes", folder);
   Topology topology = inventory.has_driver ? read_topology(folder, patience) : Topology();
   inventory.gpus = name_gpus(std::move(topology.gpus), paths);
-  inventory.unoffered = std::move(topology.hidden);
+  inventory.unavailable = std::move(topology.hidden);
   if (!topology.unsettled.empty() && !is_every_gpu_present(inventory.gpus, paths)) {
     inventory.unsettled = std::move(topology.unsettled);
   }
@@ -191,7 +191,7 @@ Inventory read_inventory(const HostPaths& paths, Detail detail, std::chrono::mil
 }
 
 void require_none_hidden(const Inventory& inventory) {
-  for (const Unoffered& absent : inventory.unoffered) {
+  for (const UnavailableGpu& absent : inventory.unavailable) {
     if (absent.pci_address.empty()) fail("cannot read {}: {}", absent.name, absent.reason);
   }
 }
@@ -201,8 +201,8 @@ std::string why_no_gpus(const Inventory& inventory) {
       inventory.has_driver
           ? "the amdgpu driver offers no GPU for compute"
           : "the amdgpu driver is not loaded, or lacks KFD; run `modprobe amdgpu`, then `rocport doctor`";
-  if (!inventory.unoffered.empty()) {
-    reason += fmt::format(" ({}: {})", inventory.unoffered.front().name, inventory.unoffered.front().reason);
+  if (!inventory.unavailable.empty()) {
+    reason += fmt::format(" ({}: {})", inventory.unavailable.front().name, inventory.unavailable.front().reason);
   }
   return reason;
 }
@@ -211,7 +211,7 @@ std::string uuid_of(const Gpu& gpu) {
   return gpu.unique_id == 0 ? "" : fmt::format("GPU-{:016x}", gpu.unique_id);
 }
 
-std::string lasting_name(const std::string& pci_address, std::optional<unsigned> partition) {
+std::string stable_name(const std::string& pci_address, std::optional<unsigned> partition) {
   std::string name;
   name.reserve(pci_address.size() + 8);
   name.append("pci-").append(pci_address);
@@ -220,4 +220,4 @@ std::string lasting_name(const std::string& pci_address, std::optional<unsigned>
   return name;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

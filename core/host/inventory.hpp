@@ -8,7 +8,7 @@
 
 #include "core/host/paths.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 constexpr unsigned kDrmMajor = 226;
 constexpr std::size_t kMostGpus = 1024;
@@ -56,7 +56,7 @@ struct Gpu {
 };
 
 // An AMD GPU or partition that containers cannot have.
-struct Unoffered {
+struct UnavailableGpu {
   std::string name;
   std::string pci_address;
   std::optional<unsigned> index;
@@ -67,7 +67,7 @@ struct Unoffered {
 
 struct Inventory {
   std::vector<Gpu> gpus;
-  std::vector<Unoffered> unoffered;
+  std::vector<UnavailableGpu> unavailable;
   // Whether KFD's topology exists at all.
   bool has_driver = false;
   // Why a GPU may be missing, and so the indices wrong, because the driver was at work. Empty if there is no doubt.
@@ -94,6 +94,6 @@ std::string why_no_gpus(const Inventory& inventory);
 // ROCr's spelling, "GPU-" and 16 hex digits; empty without a unique id.
 std::string uuid_of(const Gpu& gpu);
 
-std::string lasting_name(const std::string& pci_address, std::optional<unsigned> partition);
+std::string stable_name(const std::string& pci_address, std::optional<unsigned> partition);
 
-}  // namespace rocport
+}  // namespace rocport::core

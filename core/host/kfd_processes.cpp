@@ -6,7 +6,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 std::vector<VramUse> read_vram_use(const HostPaths& paths) {
   std::vector<VramUse> uses;
@@ -24,4 +24,4 @@ std::vector<VramUse> read_vram_use(const HostPaths& paths) {
   return uses;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

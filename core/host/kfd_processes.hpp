@@ -7,7 +7,7 @@
 
 #include "core/host/paths.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 // The memory that one process holds on one GPU.
 struct VramUse {
@@ -22,4 +22,4 @@ struct VramUse {
 // A process that ends meanwhile is left out, and no driver gives an empty list.
 std::vector<VramUse> read_vram_use(const HostPaths& paths);
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -7,7 +7,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 KfdProperties::KfdProperties(std::string_view text) {
   lines_.reserve(48);
@@ -40,4 +40,4 @@ std::vector<unsigned> numbered_entries(const std::string& folder, std::string_vi
   return numbers;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

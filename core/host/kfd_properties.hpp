@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace rocport {
+namespace rocport::inline core {
 
 // A KFD properties file, whose lines are a key and an unsigned decimal. It points into the text.
 class KfdProperties {
@@ -28,4 +28,4 @@ std::string gfx_target_name(std::uint64_t version);
 // The numbers that follow `prefix` in a folder's names (nodes, banks, links), in rising order.
 std::vector<unsigned> numbered_entries(const std::string& folder, std::string_view prefix = "");
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -2,7 +2,7 @@
 
 #include <string>
 
-namespace rocport {
+namespace rocport::inline core {
 
 // Where the host keeps things. Programs use the defaults unless a flag says otherwise; no variable moves them.
 struct HostPaths {
@@ -20,4 +20,4 @@ struct HostPaths {
   std::string pci_device(const std::string& address) const { return sys + "/bus/pci/devices/" + address; }
 };
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -3,7 +3,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 unsigned hex_value(std::string_view text) {
@@ -48,4 +48,4 @@ std::vector<PciDevice> read_pci_gpus(const HostPaths& paths) {
   return gpus;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -5,7 +5,7 @@
 
 #include "core/host/paths.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 constexpr unsigned kAmdVendor = 0x1002;
 
@@ -25,4 +25,4 @@ PciDevice read_pci_device(const HostPaths& paths, const std::string& address);
 // Display controllers and accelerators (Instinct MI300 is class 0x12) of every vendor.
 std::vector<PciDevice> read_pci_gpus(const HostPaths& paths);
 
-}  // namespace rocport
+}  // namespace rocport::core

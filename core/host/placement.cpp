@@ -7,7 +7,7 @@
 
 #include "core/sys/error.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 // Machines that exist need a few thousand. Past this the best so far stands, and the first tried is the greedy choice.
@@ -162,4 +162,4 @@ GpuSet choose_connected_gpus(const GpuSet& free, std::size_t count, const GpuSet
   return gpus;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -4,7 +4,7 @@
 
 #include "core/host/inventory.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 // GPUs of one inventory, each at most once.
 using GpuSet = std::vector<const Gpu*>;
@@ -14,4 +14,4 @@ using GpuSet = std::vector<const Gpu*>;
 // remainder that is best by the same measure. It needs Detail::full. A count that cannot be met is an error.
 GpuSet choose_connected_gpus(const GpuSet& free, std::size_t count, const GpuSet& required = {});
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -7,7 +7,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 bool is_real_folder(const std::string& path) {
@@ -42,19 +42,6 @@ std::string add_prefix(std::vector<RocmTree>& trees, const std::string& prefix) 
 }
 
 }  // namespace
-
-Version leading_version(std::string_view text) {
-  Version version;
-  text = text.substr(0, text.find_first_not_of("0123456789."));
-  while (const auto number = parse_number<unsigned>(take_field(text, '.'))) version.push_back(*number);
-  return version;
-}
-
-std::string version_text(const Version& version) {
-  std::string text;
-  for (const unsigned number : version) text += fmt::format("{}{}", text.empty() ? "" : ".", number);
-  return text;
-}
 
 std::vector<std::string> rocm_places(const HostPaths& paths, const std::vector<std::string>& extra_prefixes) {
   std::vector<std::string> places;
@@ -96,4 +83,4 @@ std::string why_no_rocm_tree(const HostPaths& paths, const std::string& usr) {
                      paths.opt, paths.settings);
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -5,13 +5,9 @@
 #include <vector>
 
 #include "core/host/paths.hpp"
+#include "core/sys/version.hpp"
 
-namespace rocport {
-
-// The leading numbers of a text: "6.2.0-66" is {6, 2, 0}.
-using Version = std::vector<unsigned>;
-Version leading_version(std::string_view text);
-std::string version_text(const Version& version);
+namespace rocport::inline core {
 
 struct RocmTree {
   // With every link resolved.
@@ -38,4 +34,4 @@ std::vector<RocmTree> find_rocm_trees(const HostPaths& paths, const std::vector<
 // Why there is no tree, with the remedy. `usr` is searched for a distribution's own ROCm packages.
 std::string why_no_rocm_tree(const HostPaths& paths, const std::string& usr = "/usr");
 
-}  // namespace rocport
+}  // namespace rocport::core

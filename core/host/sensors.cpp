@@ -9,7 +9,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 struct CardFile {
@@ -135,4 +135,4 @@ std::optional<double> sensor_value(const Sensor& sensor, std::string_view text) 
   return std::nullopt;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

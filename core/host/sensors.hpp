@@ -8,7 +8,7 @@
 #include "core/host/paths.hpp"
 
 // Where a card's measurements are and what their text means. Reading is left to the caller, since a read can hang.
-namespace rocport {
+namespace rocport::inline core {
 
 // In base units: ratios, bytes, degrees Celsius, watts, hertz, volts, transfers per second.
 enum class Quantity {
@@ -57,4 +57,4 @@ std::vector<Sensor> find_sensors(const HostPaths& paths, const std::string& pci_
 // Nothing if the text holds no such number, as when the driver writes a sentence there.
 std::optional<double> sensor_value(const Sensor& sensor, std::string_view text);
 
-}  // namespace rocport
+}  // namespace rocport::core

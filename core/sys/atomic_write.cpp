@@ -9,7 +9,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 // Hidden, and with an ending that no engine loads from a drop-in folder.
@@ -93,4 +93,4 @@ void link_atomically(const Fd& folder, const std::string& name, const std::strin
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

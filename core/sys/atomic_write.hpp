@@ -5,7 +5,7 @@
 
 #include "core/sys/fd.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 struct WriteOptions {
   mode_t mode = 0644;
@@ -27,4 +27,4 @@ void write_atomically(const Fd& folder, const std::string& name, std::string_vie
 // Puts a symbolic link in the place of `name`, in one step.
 void link_atomically(const Fd& folder, const std::string& name, const std::string& target);
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -14,7 +14,7 @@
 #include "core/sys/text.hpp"
 
 // The child writes places, each a mark, a name and a NUL; then one more mark, its answer or error, and the end mark.
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 constexpr std::size_t kUsualAnswer = 256 * std::size_t{1024};
@@ -101,4 +101,4 @@ ChildResult run_in_child(std::chrono::seconds patience, const std::function<std:
   return result;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

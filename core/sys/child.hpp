@@ -8,7 +8,7 @@
 
 // Work in a forked child that starts no program. A call into a hung mount cannot be interrupted, and dropped groups
 // cannot be had back; a child can be left behind.
-namespace rocport {
+namespace rocport::inline core {
 
 // Tells the parent what the child is about to touch, and so that it is still alive.
 using Progress = std::function<void(std::string_view place)>;
@@ -23,4 +23,4 @@ struct ChildResult {
 // meanwhile. An error that `work` throws is thrown again here.
 ChildResult run_in_child(std::chrono::seconds patience, const std::function<std::string(const Progress&)>& work);
 
-}  // namespace rocport
+}  // namespace rocport::core

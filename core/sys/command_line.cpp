@@ -5,7 +5,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/output.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 CLI::Option* hidden_without_help(CLI::Option* option) {
@@ -87,4 +87,4 @@ int run_program(const Program& program, int argc, char** argv, const std::functi
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

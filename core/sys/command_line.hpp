@@ -10,7 +10,7 @@ namespace CLI {
 class App;
 }
 
-namespace rocport {
+namespace rocport::inline core {
 
 // A thin face over CLI11, which takes longer to compile than any command that uses it.
 // `names` is as "-o,--output"; a name with no dash is a positional argument. An empty `help` hides an option.
@@ -57,4 +57,4 @@ struct Program {
 // All of a main(): exit status 0 done, 1 failed, 2 wrong usage. Adds --help and --version.
 int run_program(const Program& program, int argc, char** argv, const std::function<void(Command&)>& define);
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -2,7 +2,7 @@
 
 #include <csignal>
 
-namespace rocport {
+namespace rocport::inline core {
 
 // While one lives, signals wait, so that work is finished or undone before Ctrl-C or a closed pipe ends the process.
 class DeferredSignals {
@@ -20,4 +20,4 @@ class DeferredSignals {
   sigset_t before_{};
 };
 
-}  // namespace rocport
+}  // namespace rocport::core

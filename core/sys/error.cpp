@@ -2,7 +2,7 @@
 
 #include <system_error>
 
-namespace rocport {
+namespace rocport::inline core {
 
 void throw_error(int code, fmt::string_view format, fmt::format_args arguments) {
   std::string message = fmt::vformat(format, arguments);
@@ -10,4 +10,4 @@ void throw_error(int code, fmt::string_view format, fmt::format_args arguments) 
   throw Error(message, code);
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

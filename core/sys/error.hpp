@@ -7,7 +7,7 @@
 #include <string>
 #include <string_view>
 
-namespace rocport {
+namespace rocport::inline core {
 
 // The project's one way to fail. A message names the object, the cause and, where there is one, the remedy.
 class Error : public std::runtime_error {
@@ -40,4 +40,4 @@ template <typename... Arguments>
   throw_error(errno, format, fmt::make_format_args(arguments...));
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

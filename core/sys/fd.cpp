@@ -7,7 +7,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 Fd::~Fd() {
   if (descriptor_ < 0) return;
@@ -61,4 +61,4 @@ void write_all(int descriptor, std::string_view bytes, std::string_view name) {
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

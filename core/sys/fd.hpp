@@ -8,7 +8,7 @@
 #include <string_view>
 #include <utility>
 
-namespace rocport {
+namespace rocport::inline core {
 
 constexpr std::size_t kMiB = std::size_t{1} << 20;
 
@@ -42,4 +42,4 @@ bool same_file(const struct stat& one, const struct stat& other);
 std::string read_all(int descriptor, std::size_t limit, std::string_view name);
 void write_all(int descriptor, std::string_view bytes, std::string_view name);
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -11,7 +11,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 std::string read_file(const std::string& path, std::size_t limit) {
   std::optional<std::string> bytes = read_file_if_present(path, limit);
@@ -130,4 +130,4 @@ std::string sibling_program(std::string_view name) {
   return parent_of(*self) + "/" + std::string(name);
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -10,7 +10,7 @@
 #include "core/sys/fd.hpp"
 
 // Host files by name. Paths inside an image never come here: see core/sys/root.hpp.
-namespace rocport {
+namespace rocport::inline core {
 
 // Neither waits on a FIFO. The second returns nothing only when the file does not exist.
 std::string read_file(const std::string& path, std::size_t limit);
@@ -46,4 +46,4 @@ bool is_within(std::string_view path, std::string_view folder);
 // The absolute path of another of our programs, which all live in one folder.
 std::string sibling_program(std::string_view name);
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -6,7 +6,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 // The library's own builder searches an ordered object once for each key, keeps the last of two equal keys in
@@ -195,4 +195,4 @@ std::string_view text_member(const Json& object, std::string_view key) {
   return value.is_string() ? std::string_view(value.get_ref<const std::string&>()) : std::string_view();
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

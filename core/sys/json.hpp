@@ -7,7 +7,7 @@
 
 #include "core/sys/json_fwd.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 constexpr std::size_t kDeepestNesting = 64;
 
@@ -31,4 +31,4 @@ const Json& member(const Json& object, std::string_view key);
 // `object[key]` if that is a string, else "".
 std::string_view text_member(const Json& object, std::string_view key);
 
-}  // namespace rocport
+}  // namespace rocport::core

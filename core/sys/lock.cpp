@@ -10,7 +10,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 // A line of /proc/locks is as "1: FLOCK  ADVISORY  WRITE 4127 00:1c:93 0 EOF". A waiter's has an arrow.
@@ -49,4 +49,4 @@ Fd lock_file(const std::string& path, std::chrono::seconds patience) {
   return lock;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -8,7 +8,7 @@
 #include "core/sys/fd.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 std::size_t characters_in(std::string_view text) {
@@ -48,4 +48,4 @@ std::string aligned_table(const std::vector<std::vector<std::string>>& rows) {
   return table;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

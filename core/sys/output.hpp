@@ -6,7 +6,7 @@
 #include <string_view>
 #include <vector>
 
-namespace rocport {
+namespace rocport::inline core {
 
 // To standard output, unbuffered; a failed write is an error.
 void print(std::string_view text);
@@ -22,4 +22,4 @@ void log_event(fmt::format_string<Arguments...> format, Arguments&&... arguments
 // Rows in aligned columns, each cell made printable. The first row is the heading.
 std::string aligned_table(const std::vector<std::vector<std::string>>& rows);
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -9,7 +9,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 Fd resolve(const Fd& folder, const std::string& path, int flags, std::uint64_t rules) {
@@ -68,4 +68,4 @@ bool is_on_file_system(const Fd& file, long magic) {
   return file_system_of(file) == magic;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -7,7 +7,7 @@
 
 // Paths that someone else controls, resolved by the kernel inside a folder that we hold open.
 // Both give an O_PATH descriptor, which touches no device and waits on no FIFO; or an empty one, with errno set.
-namespace rocport {
+namespace rocport::inline core {
 
 // Absolute links and ".." stay inside `root`; the magic links of /proc are refused.
 Fd find_in_root(const Fd& root, const std::string& path);
@@ -25,4 +25,4 @@ bool is_on_read_only_mount(const Fd& file);
 long file_system_of(const Fd& file);
 bool is_on_file_system(const Fd& file, long magic);
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -15,7 +15,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 std::vector<char*> null_terminated(std::vector<std::string>& words) {
@@ -102,4 +102,4 @@ Finished run_subprocess(std::vector<std::string> arguments, std::chrono::seconds
   return finished;
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

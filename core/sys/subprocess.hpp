@@ -7,7 +7,7 @@
 #include <vector>
 
 // Other programs, for `rocport`'s commands. The shim and the hook start no helper.
-namespace rocport {
+namespace rocport::inline core {
 
 constexpr std::string_view kSystemPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin";
 
@@ -24,4 +24,4 @@ struct Finished {
 // Runs a program with no input, and of our environment only HOME and XDG_RUNTIME_DIR. It is killed at the timeout.
 Finished run_subprocess(std::vector<std::string> arguments, std::chrono::seconds timeout);
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -7,7 +7,7 @@
 #include "core/sys/fd.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 
 // syslog(3) would wait for a stalled log daemon, and the container with it.
 void send_to_system_log(int level, std::string_view program, std::string_view container_id, std::string_view message) {
@@ -20,4 +20,4 @@ void send_to_system_log(int level, std::string_view program, std::string_view co
          sizeof address);
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

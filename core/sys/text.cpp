@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <numeric>
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 // The length of the printable UTF-8 character that starts `text`, or 0.
@@ -118,4 +118,4 @@ std::string_view nearest_word(std::string_view word, const std::vector<std::stri
   return *std::ranges::min_element(candidates, {}, [&](std::string_view known) { return edit_distance(start, known); });
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

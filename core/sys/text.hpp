@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-namespace rocport {
+namespace rocport::inline core {
 
 std::string_view trim(std::string_view text);
 std::string lower_case(std::string_view text);
@@ -49,4 +49,4 @@ std::size_t edit_distance(std::string_view from, std::string_view to);
 // The candidate that the fewest edits turn `word` into. `candidates` must not be empty.
 std::string_view nearest_word(std::string_view word, const std::vector<std::string_view>& candidates);
 
-}  // namespace rocport
+}  // namespace rocport::core

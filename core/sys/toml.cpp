@@ -5,7 +5,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::inline core {
 namespace {
 
 constexpr int kMostKeyParts = 64;
@@ -58,4 +58,4 @@ toml::table parse_toml(std::string_view text, std::string_view name) {
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

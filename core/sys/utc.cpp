@@ -5,7 +5,7 @@
 #include <array>
 #include <ctime>
 
-namespace rocport {
+namespace rocport::inline core {
 
 std::string utc_text(std::int64_t milliseconds) {
   const std::int64_t fraction = (milliseconds % 1000 + 1000) % 1000;
@@ -21,4 +21,4 @@ std::string utc_now() {
   return utc_text(std::time(nullptr) * 1000);
 }
 
-}  // namespace rocport
+}  // namespace rocport::core

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "core/grant/docker_record.hpp"
+#include "core/start/docker_record.hpp"
 #include "core/sys/child.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/root.hpp"
@@ -12,7 +12,7 @@
 #include "hook/rocm/own_rocm.hpp"
 #include "hook/rocm/scan_store.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 constexpr std::chrono::seconds kPatience(5);
@@ -162,18 +162,18 @@ RocmPlan choose_in_child(const RocmRequest& request, const Container& container,
 
 }  // namespace
 
-RocmPlan choose_rocm(const Wishes& wishes, const Container& container, const Image& image, const HostPaths& paths,
-                     const Settings& settings) {
-  if (wishes.rocm.kind == RocmRequest::Kind::none) {
-    return {wishes.rocm_is_own ? "none, as the container asks" : "none, as the host's setting `rocm` has it"};
+RocmPlan choose_rocm(const ContainerOptions& options, const Container& container, const Image& image,
+                     const HostPaths& paths, const Settings& settings) {
+  if (options.rocm.kind == RocmRequest::Kind::none) {
+    return {options.rocm_is_own ? "none, as the container asks" : "none, as the host's setting `rocm` has it"};
   }
   const bool builds = is_build_step(container) || is_docker_build_step(container);
-  if (builds && (!wishes.rocm_is_own || wishes.rocm.kind == RocmRequest::Kind::automatic)) {
+  if (builds && (!options.rocm_is_own || options.rocm.kind == RocmRequest::Kind::automatic)) {
     return {"none: this is a build step, and what is lent would leave traces in the image"};
   }
-  RocmPlan plan = choose_in_child(wishes.rocm, container, image, paths, settings);
+  RocmPlan plan = choose_in_child(options.rocm, container, image, paths, settings);
   plan.leaves_no_trace = builds;
   return plan;
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

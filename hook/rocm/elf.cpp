@@ -13,7 +13,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 // Far above what any real file has.
@@ -204,4 +204,4 @@ unsigned native_machine() {
 #endif
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -6,7 +6,7 @@
 
 #include "core/sys/fd.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 // As {"libc.so.6", "GLIBC_2.34"}.
 struct VersionNeed {
@@ -39,4 +39,4 @@ std::vector<std::string> search_folders(const ElfFacts& facts, const std::string
 std::string machine_name(unsigned machine);
 unsigned native_machine();
 
-}  // namespace rocport
+}  // namespace rocport::hook

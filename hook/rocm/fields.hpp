@@ -12,7 +12,7 @@
 
 // Plain structs as bytes, for the store of scans and for the way out of a child. A number is its digits and a space;
 // a text or a list starts with its length. A struct takes part by a member fields() that ties its members.
-namespace rocport {
+namespace rocport::hook {
 
 template <typename Value>
 void put_field(std::string& bytes, const Value& value) {
@@ -51,4 +51,4 @@ void take_fields(std::string_view& bytes, Value& value) {
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <set>
 
-#include "core/host/rocm_trees.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
+#include "core/sys/version.hpp"
 #include "hook/rocm/names.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 // "GLIBCXX_3.4.29" is the family "GLIBCXX_" and {3, 4, 29}.
@@ -197,4 +197,4 @@ Fit fit_tree(const TreeScan& scan, const LibraryLookup& image_library) {
   return fit;
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

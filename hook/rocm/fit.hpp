@@ -6,7 +6,7 @@
 #include "hook/rocm/elf.hpp"
 #include "hook/rocm/tree_scan.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 // The image's library of that soname, if it has one.
 using LibraryLookup = std::function<std::optional<ElfFacts>(const std::string&)>;
@@ -26,4 +26,4 @@ struct Fit {
 // what it needs and, where one would cure it, the package.
 Fit fit_tree(const TreeScan& scan, const LibraryLookup& image_library);
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -9,7 +9,7 @@
 #include "core/sys/text.hpp"
 #include "hook/mounts.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 // Each entry of a shadowed folder costs a mount.
@@ -119,4 +119,4 @@ void ImageEditor::require_own(const Fd& file, const std::string& path) const {
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

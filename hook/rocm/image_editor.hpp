@@ -5,7 +5,7 @@
 
 #include "hook/image.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 // Changes the container's root, from inside its mount namespace. It writes and mounts only on the root's own mount:
 // a volume is the host's, and a mount on a shared one would show there.
@@ -46,4 +46,4 @@ class ImageEditor {
   std::vector<Fd> shadows_;
 };
 
-}  // namespace rocport
+}  // namespace rocport::hook

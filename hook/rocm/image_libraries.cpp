@@ -8,7 +8,7 @@
 #include "core/sys/text.hpp"
 #include "hook/rocm/names.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 // In a longer folder it is quicker to try each name that is wanted than to read them all.
@@ -98,4 +98,4 @@ void ImageLibraries::require_native_glibc() const {
   fail("it needs glibc, and the image has none");
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

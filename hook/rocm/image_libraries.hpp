@@ -4,7 +4,7 @@
 #include "hook/rocm/elf.hpp"
 #include "hook/rocm/loader_cache.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 struct ImageLibrary {
   std::string path;
@@ -48,4 +48,4 @@ class ImageLibraries {
   std::vector<Folder> folders_;
 };
 
-}  // namespace rocport
+}  // namespace rocport::hook

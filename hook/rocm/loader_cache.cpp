@@ -10,7 +10,7 @@
 #include "core/sys/text.hpp"
 #include "hook/rocm/elf.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 constexpr std::string_view kOldMagic = "ld.so-1.7.0";
@@ -240,4 +240,4 @@ std::vector<std::string> default_library_folders() {
   return {"/lib/" + triplet, "/usr/lib/" + triplet, "/lib64", "/usr/lib64", "/lib", "/usr/lib"};
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -7,7 +7,7 @@
 #include <vector>
 
 // glibc's /etc/ld.so.cache, read and written without ldconfig.
-namespace rocport {
+namespace rocport::hook {
 
 constexpr const char* kLoaderCachePath = "/etc/ld.so.cache";
 
@@ -46,4 +46,4 @@ std::int32_t native_library_flags();
 // Where the loader looks when the cache has no answer, on Debian's and Red Hat's layouts.
 std::vector<std::string> default_library_folders();
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -12,7 +12,7 @@
 #include "core/sys/text.hpp"
 #include "hook/rocm/names.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 constexpr const char* kHiddenSideFolder = "/dev/rocport/lent";
@@ -180,4 +180,4 @@ void RocmMount::fill_with_tree(const Fd& side) {
   make_nested_link(side, "rocm/core", inner);
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

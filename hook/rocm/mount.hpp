@@ -2,12 +2,12 @@
 
 #include <map>
 
-#include "hook/container_dev.hpp"
 #include "hook/mounts.hpp"
+#include "hook/nodes/container_dev.hpp"
 #include "hook/rocm/image_editor.hpp"
 #include "hook/rocm/plan.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 // Carries out a plan, in three steps. What it writes into the root is the same for every tree, and harmless with none:
 // links that lead into the side folder. So containers can share a root, and a committed image runs anywhere.
@@ -47,4 +47,4 @@ class RocmMount {
 // Two doors on one container run the hook twice.
 bool has_host_rocm_already(const Image& image, const Container& container);
 
-}  // namespace rocport
+}  // namespace rocport::hook

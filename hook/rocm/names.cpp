@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <array>
 
-#include "core/host/rocm_trees.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
+#include "core/sys/version.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 bool is_part_of_glibc(std::string_view soname) {
   constexpr std::array<std::string_view, 11> parts = {"libc",      "libm",         "libmvec",        "libpthread",
@@ -52,4 +52,4 @@ std::string package_of(std::string_view soname) {
   return name.append(soname.substr(suffix + 4));
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

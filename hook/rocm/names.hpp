@@ -5,7 +5,7 @@
 #include <string_view>
 
 // What a file's or a folder's name says about it.
-namespace rocport {
+namespace rocport::hook {
 
 constexpr const char* kUsualPlace = "/opt/rocm";
 // A tmpfs of each container's own, with all that differs from tree to tree.
@@ -36,4 +36,4 @@ bool is_in_usual_tree(std::string_view path);
 // As "libelf1": Debian's and Ubuntu's package for a soname.
 std::string package_of(std::string_view soname);
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -15,7 +15,7 @@
 #include "hook/rocm/elf.hpp"
 #include "hook/rocm/names.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 constexpr std::size_t kMostLookUps = 1000;
@@ -282,4 +282,4 @@ std::vector<std::string> program_folders(const Container& container) {
   return absolute_items(container.variables.contains("PATH") ? container.variable("PATH") : kSystemPath, "");
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -3,7 +3,7 @@
 #include "core/grant/container.hpp"
 #include "hook/image.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 // What an image has of ROCm outside its loader's path.
 struct OwnRocm {
@@ -23,4 +23,4 @@ OwnRocm find_own_rocm(const Image& image, const Container& container);
 // The absolute folders of the container's PATH, or of the usual one if it has none.
 std::vector<std::string> program_folders(const Container& container);
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -7,7 +7,7 @@
 #include "core/sys/text.hpp"
 #include "hook/rocm/names.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 // SMI opens the first, a name that only development packages install.
@@ -144,4 +144,4 @@ std::string describe(const RocmTree& tree) {
   return fmt::format("ROCm {}({})", tree.version.empty() ? "" : version_text(tree.version) + " ", printable(tree.path));
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -1,11 +1,12 @@
 #pragma once
 
 #include "core/grant/request.hpp"
+#include "core/host/rocm_trees.hpp"
 #include "hook/rocm/fit.hpp"
 #include "hook/rocm/image_libraries.hpp"
 
 // Deciding what is lent. Nothing here touches a file.
-namespace rocport {
+namespace rocport::hook {
 
 struct SideFile {
   // Below the side folder.
@@ -71,4 +72,4 @@ RocmPlan plan_rocm(const RocmTree& tree, const TreeScan& scan, const ImageFacts&
 // As "ROCm 6.2.0 (/opt/rocm-6.2.0)".
 std::string describe(const RocmTree& tree);
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -6,7 +6,7 @@
 #include "core/sys/files.hpp"
 #include "hook/rocm/fields.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 // Raise it whenever the fields or the scan's rules change.
@@ -58,4 +58,4 @@ TreeScan stored_scan(const HostPaths& paths, const std::string& tree, const std:
   return scan;
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

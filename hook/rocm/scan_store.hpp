@@ -6,7 +6,7 @@
 #include "core/host/paths.hpp"
 #include "hook/rocm/tree_scan.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 
 // A scan as it is stored. Decoding refuses another format, and any reference that leads nowhere.
 std::string encode_scan(const TreeScan& scan);
@@ -16,4 +16,4 @@ TreeScan decode_scan(std::string_view bytes);
 // written only costs time.
 TreeScan stored_scan(const HostPaths& paths, const std::string& tree, const std::function<void()>& on_file);
 
-}  // namespace rocport
+}  // namespace rocport::hook

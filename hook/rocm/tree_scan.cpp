@@ -14,7 +14,7 @@
 #include "hook/rocm/loader_cache.hpp"
 #include "hook/rocm/names.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 // An upgrade replaces or rewrites a file, and either moves its ctime.
@@ -31,16 +31,16 @@ void fold_in(std::uint64_t& fingerprint, const std::string& path) {
 class TreeScanner {
  public:
   TreeScanner(std::string tree, const std::function<void()>& on_file) : scan_{std::move(tree)}, on_file_(on_file) {
-    witness(kLoaderCachePath);
+    watch(kLoaderCachePath);
     cache_bytes_ = read_file_if_present(kLoaderCachePath, 16 * kMiB).value_or("");
     host_cache_ = parse_loader_cache(cache_bytes_, "the host's /etc/ld.so.cache");
     sort_for_loader(host_cache_);
-    for (const std::string& folder : default_library_folders()) witness(folder);
+    for (const std::string& folder : default_library_folders()) watch(folder);
   }
 
   TreeScan scan() && {
     for (const std::string_view folder : {"lib", "lib64", "bin", "lib/llvm/bin"}) {
-      witness(in_tree(folder));
+      watch(in_tree(folder));
       for (const std::string& name : list_directory(in_tree(folder))) {
         const std::string path = fmt::format("{}/{}", folder, name);
         if (folder.ends_with("bin")) {
@@ -59,8 +59,8 @@ class TreeScanner {
  private:
   std::string in_tree(std::string_view path) const { return fmt::format("{}/{}", scan_.tree, path); }
 
-  void witness(const std::string& path) {
-    scan_.witnesses.push_back(path);
+  void watch(const std::string& path) {
+    scan_.watched_paths.push_back(path);
     fold_in(scan_.fingerprint, path);
   }
 
@@ -71,7 +71,7 @@ class TreeScanner {
     const auto [known, is_new] = places_.try_emplace(*real, kNoFile);
     if (!is_new) return known->second;
     on_file_();
-    witness(path);
+    watch(path);
     ScannedFile scanned{*real};
     ElfFacts facts;
     try {
@@ -152,7 +152,7 @@ class TreeScanner {
     if (libdrm == scan_.needs.end() || libdrm->file == kNoFile || is_in_tree(libdrm->file)) return;
     const bool is_amds = is_within(scan_.files[libdrm->file].path, "/opt/amdgpu");
     const std::string table = fmt::format("{}/share/libdrm/amdgpu.ids", is_amds ? "/opt/amdgpu" : "/usr");
-    witness(table);
+    watch(table);
     if (status_of(table)) scan_.names_table = table;
   }
 
@@ -175,8 +175,8 @@ TreeScan scan_tree(const std::string& tree, const std::function<void()>& on_file
 
 bool is_current(const TreeScan& scan) {
   std::uint64_t fingerprint = 0;
-  for (const std::string& path : scan.witnesses) fold_in(fingerprint, path);
-  return !scan.witnesses.empty() && fingerprint == scan.fingerprint;
+  for (const std::string& path : scan.watched_paths) fold_in(fingerprint, path);
+  return !scan.watched_paths.empty() && fingerprint == scan.fingerprint;
 }
 
-}  // namespace rocport
+}  // namespace rocport::hook

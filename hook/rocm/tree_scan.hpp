@@ -6,7 +6,7 @@
 #include <tuple>
 #include <vector>
 
-namespace rocport {
+namespace rocport::hook {
 
 // Files are referred to by their place in TreeScan::files.
 constexpr std::uint32_t kNoFile = UINT32_MAX;
@@ -61,19 +61,19 @@ struct TreeScan {
   std::string names_table;
 
   // Every file and folder that the scan rests on, and their state when it was made.
-  std::vector<std::string> witnesses;
+  std::vector<std::string> watched_paths;
   std::uint64_t fingerprint = 0;
 
   static auto fields(auto& self) {
     return std::tie(self.tree, self.files, self.needs, self.libraries, self.tools, self.helpers, self.names_table,
-                    self.witnesses, self.fingerprint);
+                    self.watched_paths, self.fingerprint);
   }
 };
 
 // From ELF headers alone. `on_file` is called for each file, so that a slow tree can be told from a hung one.
 TreeScan scan_tree(const std::string& tree, const std::function<void()>& on_file);
 
-// Whether none of its witnesses has changed.
+// Whether none of its watched paths has changed.
 bool is_current(const TreeScan& scan);
 
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -4,34 +4,34 @@
 
 #include <cstdlib>
 
-#include "agent/kubelet_watch.hpp"
+#include "agent/cluster/kubelet_watch.hpp"
+#include "agent/recorder/tracker_file.hpp"
 #include "cdi/spec_file.hpp"
-#include "core/grant/holding_file.hpp"
+#include "cli/vfio/saved.hpp"
+#include "core/config/settings.hpp"
+#include "core/grant/node_plan.hpp"
 #include "core/grant/pod.hpp"
 #include "core/grant/request.hpp"
-#include "core/grant/runtime_call.hpp"
-#include "core/grant/settings.hpp"
-#include "core/grant/shares.hpp"
 #include "core/grant/spec.hpp"
+#include "core/holdings/holding_file.hpp"
 #include "core/host/kfd_properties.hpp"
+#include "core/start/runtime_call.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
-#include "hook/node_plan.hpp"
 #include "hook/rocm/elf.hpp"
 #include "hook/rocm/loader_cache.hpp"
 #include "hook/rocm/scan_store.hpp"
 #include "hook/state.hpp"
-#include "kube/api_access.hpp"
+#include "kube/api/access.hpp"
 #include "kube/node_report.hpp"
+#include "node/shares.hpp"
 #include "runtime-config/document.hpp"
 #include "runtime-config/records.hpp"
 #include "scheduler/pod.hpp"
 #include "tests/unit/scratch.hpp"
 #include "usage/period.hpp"
 #include "usage/prices.hpp"
-#include "usage/tracker_file.hpp"
-#include "vfio/saved.hpp"
 
 namespace rocport {
 namespace {
@@ -71,14 +71,14 @@ void fuzz_group(std::string_view text) {
 void fuzz_elf(std::string_view bytes) {
   const Fd file(memfd_create("elf", MFD_CLOEXEC));
   write_all(file.get(), bytes, "elf");
-  read_elf(file, "elf");
+  hook::read_elf(file, "elf");
 }
 
 void fuzz_loader_cache(std::string_view bytes) {
-  LoaderCache cache = parse_loader_cache(bytes, "cache");
-  sort_for_loader(cache);
-  const std::string written = write_loader_cache(cache);
-  without_refusal([&] { promise(parse_loader_cache(written, "cache").entries == cache.entries); });
+  hook::LoaderCache cache = hook::parse_loader_cache(bytes, "cache");
+  hook::sort_for_loader(cache);
+  const std::string written = hook::write_loader_cache(cache);
+  without_refusal([&] { promise(hook::parse_loader_cache(written, "cache").entries == cache.entries); });
 }
 
 void fuzz_arguments(std::string_view text) {
@@ -98,17 +98,17 @@ std::string edited(const Edit& edit) {
 }
 
 // Text, a NUL, and what an operator has made of the edited file since.
-template <Syntax Kind>
+template <runtime_config::Syntax Kind>
 void fuzz_edit(std::string_view text) {
   const std::string_view original = take_field(text, '\0');
   const Json patch = parse_json(R"({"runtimes":{"rocport":{"path":"/a b"}},"a":{"on":true,"old":null}})", "patch");
-  const std::string written = edited([&] { return patch_document(Kind, original, patch, "file"); });
+  const std::string written = edited([&] { return runtime_config::patch_document(Kind, original, patch, "file"); });
   without_refusal([&] {
-    promise(patch_document(Kind, written, patch, "file") == written);
-    promise(revert_document(Kind, original, written, written, "file") == original);
+    promise(runtime_config::patch_document(Kind, written, patch, "file") == written);
+    promise(runtime_config::revert_document(Kind, original, written, written, "file") == original);
   });
-  edited([&] { return without_our_runtime(Kind, written, "file"); });
-  edited([&] { return revert_document(Kind, original, written, text, "file"); });
+  edited([&] { return runtime_config::without_our_runtime(Kind, written, "file"); });
+  edited([&] { return runtime_config::revert_document(Kind, original, written, text, "file"); });
 }
 
 void fuzz_settings(std::string_view text) {
@@ -128,11 +128,11 @@ void fuzz_spec(std::string_view text) {
   pod_uid_of(*container);
   is_build_step(*container);
   mount_over(*container, kKfdPath);
-  read_wishes(*container, {});
+  read_options(*container, {});
 }
 
 void fuzz_state(std::string_view text) {
-  const OciState state = parse_state(text);
+  const hook::OciState state = hook::parse_state(text);
   promise(state.pid >= 0 && state.bundle.starts_with('/'));
 }
 
@@ -144,7 +144,7 @@ void check_round_trip(std::string_view text, const Read& read, const Write& writ
 }
 
 void fuzz_scan(std::string_view bytes) {
-  check_round_trip(bytes, decode_scan, encode_scan);
+  check_round_trip(bytes, hook::decode_scan, hook::encode_scan);
 }
 
 // A file's name, a line end, and its text.
@@ -160,42 +160,44 @@ void fuzz_holding(std::string_view text) {
 
 void fuzz_tracker(std::string_view text) {
   check_round_trip(
-      text, [](std::string_view stored) { return parse_tracker_state(stored, "tracker"); }, tracker_text);
+      text, [](std::string_view stored) { return agent::parse_tracker_state(stored, "tracker"); }, agent::tracker_text);
 }
 
 void fuzz_node_report(std::string_view text) {
-  const NodeReport report = read_node_report(text);
-  for (const ReportedGpu& gpu : report.gpus) promise(gpu.free_gib() <= gpu.total_gib);
-  without_refusal([&] { promise(read_node_report(write_node_report(report)).gpus.size() == report.gpus.size()); });
+  const kube::NodeReport report = kube::read_node_report(text);
+  for (const kube::ReportedGpu& gpu : report.gpus) promise(gpu.free_gib() <= gpu.total_gib);
+  without_refusal(
+      [&] { promise(kube::read_node_report(kube::write_node_report(report)).gpus.size() == report.gpus.size()); });
 }
 
 void fuzz_checkpoint(std::string_view text) {
-  PodUids uids;
-  without_refusal([&] { uids = parse_checkpoint(text); });
+  agent::PodUids uids;
+  without_refusal([&] { uids = agent::parse_checkpoint(text); });
   if (uids.empty()) fail("the checkpoint has no device of ours");
   for (const auto& [device, uid] : uids) {
-    if (const auto share = parse_share_id(device.second)) promise(device.second.starts_with(share->gpu_name));
+    if (const auto share = node::parse_share_id(device.second)) promise(device.second.starts_with(share->gpu_name));
   }
 }
 
 void fuzz_pod(std::string_view text) {
-  for (const Claim& claim : read_pod(parse_json(text, "pod")).claims) promise(claim.opening_gib <= claim.gib);
+  for (const scheduler::MemoryDemand& demand : scheduler::read_pod(parse_json(text, "pod")).demands)
+    promise(demand.opening_gib <= demand.gib);
 }
 
 void fuzz_cdi_spec(std::string_view text) {
-  SpecFile file;
-  without_refusal([&] { file = parse_spec_file(std::string(text), "spec"); });
+  cdi::SpecFile file;
+  without_refusal([&] { file = cdi::parse_spec_file(std::string(text), "spec"); });
   promise(file.error.empty() || file.devices.empty());
   if (!file.error.empty()) fail("{}", file.error);
 }
 
 void fuzz_period(std::string_view text) {
   const std::string_view from = take_field(text, '\n');
-  parse_period(from, text);
+  usage::parse_period(from, text);
 }
 
 void fuzz_prices(std::string_view bytes) {
-  parse_prices(bytes, "prices");
+  usage::parse_prices(bytes, "prices");
 }
 
 // For the parsers that open their own file.
@@ -205,17 +207,17 @@ const Scratch& scratch() {
 }
 
 void fuzz_kubeconfig(std::string_view text) {
-  promise(!read_kubeconfig(scratch().write("kubeconfig", text)).server.empty());
+  promise(!kube::read_kubeconfig(scratch().write("kubeconfig", text)).server.empty());
 }
 
 void fuzz_undo_records(std::string_view text) {
   scratch().write("configure/undo.json", text);
-  records_text(read_records({.state = scratch().path()}));
+  runtime_config::records_text(runtime_config::read_records({.state = scratch().path()}));
 }
 
 void fuzz_vfio_gpus(std::string_view text) {
   scratch().write("vfio-gpus", text);
-  for (const auto& [address, id] : read_saved_gpus({.settings = scratch().path("config.toml")})) {
+  for (const auto& [address, id] : cli::read_saved_gpus({.settings = scratch().path("config.toml")})) {
     promise(!contains(address + id, "/"));
   }
 }
@@ -229,8 +231,8 @@ const std::map<std::string_view, FuzzTarget>& fuzz_targets() {
                                                                  {"elf", fuzz_elf},
                                                                  {"loader-cache", fuzz_loader_cache},
                                                                  {"arguments", fuzz_arguments},
-                                                                 {"json-edit", fuzz_edit<Syntax::json>},
-                                                                 {"toml-edit", fuzz_edit<Syntax::toml>},
+                                                                 {"json-edit", fuzz_edit<runtime_config::Syntax::json>},
+                                                                 {"toml-edit", fuzz_edit<runtime_config::Syntax::toml>},
                                                                  {"settings", fuzz_settings},
                                                                  {"spec", fuzz_spec},
                                                                  {"state", fuzz_state},

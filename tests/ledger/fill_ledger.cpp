@@ -11,7 +11,7 @@
 namespace rocport {
 namespace {
 
-Tenure tenure_of_line(std::string_view line) {
+usage::UsageInterval interval_of_line(std::string_view line) {
   const auto text = [&] { return std::string(take_field(line, '\x1f')); };
   const auto size = [&] { return parse_number<unsigned>(text()).value_or(0); };
   const auto instant = [&] {
@@ -24,15 +24,15 @@ Tenure tenure_of_line(std::string_view line) {
           .share_gib = size(),
           .since = instant(),
           .until = instant(),
-          .ending = static_cast<Ending>(size())};
+          .ending = static_cast<usage::Ending>(size())};
 }
 
 void fill_ledger(const std::string& path, const std::string& node) {
-  if (!status_of(path)) create_ledger(path, node);
+  if (!status_of(path)) usage::create_ledger(path, node);
   const std::string input = read_all(STDIN_FILENO, 64 * kMiB, "standard input");
-  std::vector<Tenure> tenures;
-  for (std::string_view rest = input; !rest.empty();) tenures.push_back(tenure_of_line(take_field(rest, '\x1e')));
-  write_tenures(Database(path), tenures);
+  std::vector<usage::UsageInterval> intervals;
+  for (std::string_view rest = input; !rest.empty();) intervals.push_back(interval_of_line(take_field(rest, '\x1e')));
+  usage::write_intervals(usage::Database(path), intervals);
 }
 
 }  // namespace

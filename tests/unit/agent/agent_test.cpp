@@ -1,12 +1,12 @@
 #include <regex>
 
-#include "agent/kubelet_watch.hpp"
-#include "agent/labels.hpp"
-#include "agent/memory_use.hpp"
-#include "core/probe/product.hpp"
+#include "agent/cluster/kubelet_watch.hpp"
+#include "agent/labels/labels.hpp"
+#include "agent/labels/product.hpp"
+#include "agent/metrics/memory_use.hpp"
 #include "tests/unit/property.hpp"
 
-namespace rocport {
+namespace rocport::agent {
 namespace {
 
 bool is_label_name(const std::string& text) {
@@ -107,4 +107,4 @@ TEST_CASE("memory goes to one certain tenant or to none") {
   CHECK(place_of("gpu", "") == -1);
 }
 
-}  // namespace rocport
+}  // namespace rocport::agent

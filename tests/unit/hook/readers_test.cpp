@@ -2,13 +2,13 @@
 
 #include <algorithm>
 
-#include "hook/device_cgroup.hpp"
-#include "hook/node_plan.hpp"
+#include "core/grant/node_plan.hpp"
+#include "hook/cgroup/device_cgroup.hpp"
 #include "hook/rocm/elf.hpp"
 #include "hook/rocm/loader_cache.hpp"
 #include "tests/unit/property.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 std::optional<ElfFacts> facts_of(std::string_view bytes) {
@@ -121,4 +121,4 @@ TEST_CASE("only the container's own cgroups are widened") {
 }
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::hook

@@ -6,7 +6,7 @@
 #include "hook/rocm/scan_store.hpp"
 #include "tests/unit/testing.hpp"
 
-namespace rocport {
+namespace rocport::hook {
 namespace {
 
 // ROCr needs the host's libelf and libdrm, and the tree's libstdc++. The debugger and the solver are optional.
@@ -184,4 +184,4 @@ TEST_CASE("a stored scan is read back whole or not at all") {
 }
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::hook

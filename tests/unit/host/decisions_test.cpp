@@ -122,7 +122,7 @@ TEST_CASE_METHOD(WatchedCard, "a GPU that goes to a virtual machine is forgotten
   CHECK(fault_at(0s) == Fault::none);
   inventory.gpus.clear();
   CHECK(fault_at(1s) == Fault::vanished);
-  inventory.unoffered.push_back({.name = "pci-card", .pci_address = "card", .passed_through = true});
+  inventory.unavailable.push_back({.name = "pci-card", .pci_address = "card", .passed_through = true});
   CHECK(watch.check(inventory).empty());
 }
 

@@ -47,7 +47,7 @@ TEST_CASE("GPUs are numbered by address, and one with no node keeps its place") 
   machine.add_gpu(0x4000, 129, false);
   machine.add_gpu(0x3d00, 130);
   CHECK(machine.gpus() == "0 pci-0000-3d-00.0 130, 2 pci-0000-da-00.0 128");
-  CHECK(contains(machine.inventory().unoffered.at(0).reason, "renderD129 does not exist"));
+  CHECK(contains(machine.inventory().unavailable.at(0).reason, "renderD129 does not exist"));
 }
 
 TEST_CASE("the function bits of an address number a partition, unless they name a device of its own") {

@@ -1,9 +1,9 @@
-#include "kube/api_access.hpp"
+#include "kube/api/access.hpp"
 #include "kube/fit.hpp"
 #include "kube/node_report.hpp"
 #include "tests/unit/testing.hpp"
 
-namespace rocport {
+namespace rocport::kube {
 namespace {
 
 std::string kubeconfig_with(std::string_view cluster, std::string_view user) {
@@ -86,4 +86,4 @@ TEST_CASE("a kubeconfig that we cannot honour is refused") {
 }
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::kube

@@ -2,7 +2,7 @@
 
 #include "tests/unit/testing.hpp"
 
-namespace rocport {
+namespace rocport::plugin {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -77,4 +77,4 @@ TEST_CASE("a share lies on one GPU, and is told its size") {
 }
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::plugin

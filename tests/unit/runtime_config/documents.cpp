@@ -6,7 +6,7 @@
 #include "runtime-config/splice.hpp"
 #include "tests/unit/property.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 namespace {
 
 std::string toml_with(std::string_view text, std::string_view patch) {
@@ -188,4 +188,4 @@ TEST_CASE("reverting keeps what someone else has made of our keys") {
   }
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

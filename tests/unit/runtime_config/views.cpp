@@ -2,7 +2,7 @@
 #include "runtime-config/view.hpp"
 #include "tests/unit/testing.hpp"
 
-namespace rocport {
+namespace rocport::runtime_config {
 namespace {
 
 using Names = std::vector<std::string>;
@@ -63,4 +63,4 @@ TEST_CASE("a later file that hides our keys shows in the view") {
   CHECK_FAILS(host.configure(Engine::podman), "zz.conf is read after");
 }
 
-}  // namespace rocport
+}  // namespace rocport::runtime_config

@@ -6,7 +6,7 @@
 #include "tests/unit/scheduler/kubelet_model.hpp"
 #include "tests/unit/testing.hpp"
 
-namespace rocport {
+namespace rocport::scheduler {
 namespace {
 
 using Containers = std::vector<ContainerShare>;
@@ -22,7 +22,7 @@ ContainerShare app(std::uint64_t gib) {
 }
 
 SharingPod pod_of(const std::string& name, const Containers& containers) {
-  return {.uid = name, .name = name, .node = "node", .claims = claims_of(containers)};
+  return {.uid = name, .name = name, .node = "node", .demands = demands_of(containers)};
 }
 
 // One node, its kubelet and the extender. Each step is a random one of the things that can happen to them.
@@ -45,9 +45,9 @@ class Simulation {
     while (!waiting().empty()) admit_one();
     publish();
     restart();
-    const auto hidden = [](const Claim& claim) { return claim.witness.name.empty(); };
+    const auto hidden = [](const MemoryDemand& demand) { return demand.reported_container.name.empty(); };
     for (const auto& [name, pod] : pods_) {
-      if (pod.object.terminating || std::ranges::any_of(pod.object.claims, hidden)) return;
+      if (pod.object.terminating || std::ranges::any_of(pod.object.demands, hidden)) return;
     }
     const Containers containers = random_containers();
     const bool accepted = cluster_->fits(pod_of("probe", containers), kTheNode).front() == Fit::kFits;
@@ -165,7 +165,7 @@ class Simulation {
 
   std::mt19937 random_;
   KubeletModel kubelet_;
-  NodeReport report_;
+  kube::NodeReport report_;
   std::map<std::string, Pod> pods_;
   std::unique_ptr<Cluster> cluster_;
   Events pod_events_;
@@ -191,12 +191,12 @@ TEST_CASE("no pod fails admission, whatever the sizes, the order, the delays and
 }
 
 TEST_CASE("init containers hand their memory on, and sidecars keep theirs") {
-  using Claims = std::vector<Claim>;
-  CHECK(claims_of({app(1), app(0), app(2)}) == Claims{{1, 1, app(1)}, {2, 2, app(2)}});
-  CHECK(claims_of({init(8), app(1), app(2)}) == Claims{{8, 8, app(2)}});
-  CHECK(claims_of({init(2), init(5), app(3), app(4)}) == Claims{{2, 7, app(4)}});
-  CHECK(claims_of({init(3), app(3), app(4)}) == Claims{{3, 3, app(3)}, {4, 4, app(4)}});
-  CHECK(claims_of({app(1), init(4)}) == Claims{{1, 1, app(1)}, {4, 4, {}}});
+  using Demands = std::vector<MemoryDemand>;
+  CHECK(demands_of({app(1), app(0), app(2)}) == Demands{{1, 1, app(1)}, {2, 2, app(2)}});
+  CHECK(demands_of({init(8), app(1), app(2)}) == Demands{{8, 8, app(2)}});
+  CHECK(demands_of({init(2), init(5), app(3), app(4)}) == Demands{{2, 7, app(4)}});
+  CHECK(demands_of({init(3), app(3), app(4)}) == Demands{{3, 3, app(3)}, {4, 4, app(4)}});
+  CHECK(demands_of({app(1), init(4)}) == Demands{{1, 1, app(1)}, {4, 4, {}}});
 }
 
 TEST_CASE("with 6 and 4 free, the last of 4, 3 and 3 waits until the first two are confirmed") {
@@ -223,9 +223,9 @@ TEST_CASE("pods of one size fill a node without waiting for any report") {
 }
 
 TEST_CASE("a GPU that is booked above its size has nothing free") {
-  const NodeReport report{{{.shared = true, .total_gib = 4, .holders = {{"a", "app6", 6}}}}};
+  const kube::NodeReport report{{{.shared = true, .total_gib = 4, .holders = {{"a", "app6", 6}}}}};
   const std::vector<SharingPod> pods = {pod_of("a", {app(6)})};
-  CHECK(judge(room_on(report, pods), pod_of("b", {app(1)})) == Fit::kNoRoom);
+  CHECK(judge(capacity_on(report, pods), pod_of("b", {app(1)})) == Fit::kNoRoom);
 }
 
 TEST_CASE("a pod waits until the report no longer lists an earlier pod of its name") {
@@ -249,7 +249,7 @@ TEST_CASE("a list does not disprove a binding that is still under way") {
   cluster.set_report("node", KubeletModel({4}).report());
   const auto taken = [&] { return cluster.fits(pod_of("b", {app(4)}), kTheNode).front() != Fit::kFits; };
   REQUIRE(cluster.reserve(pod_of("a", {app(4)})) == Fit::kFits);
-  const Cluster::Moment during = cluster.now();
+  const Cluster::Generation during = cluster.now();
   cluster.drop_pods_before(during);
   CHECK(taken());
   cluster.settle("a");
@@ -270,4 +270,4 @@ TEST_CASE("a filter that arrives just before the news of a pod's end gets its ro
 }
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::scheduler

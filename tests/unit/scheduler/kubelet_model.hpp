@@ -9,7 +9,7 @@
 #include "kube/node_report.hpp"
 #include "scheduler/pod.hpp"
 
-namespace rocport {
+namespace rocport::scheduler {
 
 // The kubelet's device manager with our plugin and agent, device id by device id. It knows nothing of claims.
 class KubeletModel {
@@ -48,8 +48,8 @@ class KubeletModel {
     return free;
   }
 
-  NodeReport report() const {
-    NodeReport report;
+  kube::NodeReport report() const {
+    kube::NodeReport report;
     for (const std::uint64_t total : total_gib_) report.gpus.push_back({.shared = true, .total_gib = total});
     for (const auto& [gpu, holder] : listed_) report.gpus[gpu].holders.push_back(holder);
     return report;
@@ -64,7 +64,7 @@ class KubeletModel {
 
   // The plugin stays on the GPU of the ids that it must include.
   bool add_preferred(std::vector<Id>& ids, std::uint64_t wanted) const {
-    const auto gpu = ids.empty() ? best_fit(free_gib(), wanted) : ids.front().gpu;
+    const auto gpu = ids.empty() ? kube::best_fit(free_gib(), wanted) : ids.front().gpu;
     for (std::uint64_t unit = 0; gpu && unit < total_gib_[*gpu] && ids.size() < wanted; ++unit) {
       if (!owners_.contains({*gpu, unit})) ids.push_back({*gpu, unit});
     }
@@ -73,7 +73,7 @@ class KubeletModel {
 
   std::vector<std::uint64_t> total_gib_;
   std::map<Id, std::string> owners_;
-  std::vector<std::pair<std::size_t, ReportedHolder>> listed_;
+  std::vector<std::pair<std::size_t, kube::ReportedHolder>> listed_;
 };
 
-}  // namespace rocport
+}  // namespace rocport::scheduler

@@ -4,7 +4,7 @@
 #include "core/sys/json.hpp"
 #include "tests/unit/testing.hpp"
 
-namespace rocport {
+namespace rocport::shim {
 namespace {
 
 bool grant_first_gpu(Json& spec, GroupEdits groups = {}) {
@@ -53,4 +53,4 @@ TEST_CASE("all that a grant added can be taken out, and nothing else is") {
 }
 
 }  // namespace
-}  // namespace rocport
+}  // namespace rocport::shim

@@ -1,0 +1,167 @@
+#include "agent/cluster/node_publisher.hpp"
+
+#include <cstdlib>
+
+#include "core/sys/files.hpp"
+#include "core/sys/json.hpp"
+#include "core/sys/output.hpp"
+#include "core/sys/utc.hpp"
+#include "kube/api/client.hpp"
+
+namespace rocport::agent {
+namespace {
+
+// How long someone else's change to our keys, or a Node that was made anew, goes unmended.
+constexpr std::chrono::seconds kRereadInterval{30};
+constexpr std::chrono::seconds kLongestBackOff{8};
+constexpr std::size_t kMostWaitingEvents = 256;
+
+Json overrun_event(const Tenant& tenant, const std::string& node_name) {
+  Json event;
+  event["metadata"]["generateName"] = "rocport-overrun-";
+  Json& pod = event["involvedObject"];
+  pod["apiVersion"] = "v1";
+  pod["kind"] = "Pod";
+  pod["namespace"] = tenant.pod_namespace;
+  pod["name"] = tenant.pod;
+  pod["uid"] = tenant.pod_uid;
+  pod["fieldPath"] = fmt::format("spec.containers{{{}}}", tenant.container);
+  event["type"] = "Warning";
+  event["reason"] = "GpuMemoryOverrun";
+  event["message"] = overrun_message(tenant);
+  event["source"]["component"] = "rocport-agent";
+  event["source"]["host"] = node_name;
+  event["count"] = 1;
+  const std::string now = utc_now();
+  event["firstTimestamp"] = now;
+  event["lastTimestamp"] = now;
+  return event;
+}
+
+}  // namespace
+
+Json node_patch(const Json& metadata, const DesiredNodeMetadata& desired) {
+  Json patch;
+  if (desired.labels) {
+    const Json& present = member(metadata, "labels");
+    for (const auto& label : present.items()) {
+      const std::string& key = label.key();
+      if (is_own_label(key) && !desired.labels->contains(key)) patch["metadata"]["labels"][key] = nullptr;
+    }
+    for (const auto& [key, value] : *desired.labels) {
+      if (member(present, key) != Json(value)) patch["metadata"]["labels"][key] = value;
+    }
+  }
+  if (desired.report && *desired.report != text_member(member(metadata, "annotations"), kube::kReportAnnotation)) {
+    patch["metadata"]["annotations"][std::string(kube::kReportAnnotation)] =
+        desired.report->empty() ? Json() : Json(*desired.report);
+  }
+  return patch;
+}
+
+std::string overrun_message(const Tenant& tenant) {
+  return fmt::format("container {} of pod {}/{} uses {:.2f} GiB of {} but booked {} GiB; raise its amd.com/gpu-mem",
+                     tenant.container, tenant.pod_namespace, tenant.pod,
+                     static_cast<double>(tenant.used_bytes) / (1U << kGibShift), tenant.gpu, tenant.share_gib);
+}
+
+NodePublisher::NodePublisher(std::string kubeconfig, std::string node_name, node::Tasks& tasks)
+    : kubeconfig_(std::move(kubeconfig)), node_name_(std::move(node_name)), tasks_(tasks), thread_([this] { run(); }) {}
+
+NodePublisher::~NodePublisher() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+    if (client_) client_->stop();
+  }
+  news_.notify_one();
+  thread_.join();
+}
+
+void NodePublisher::desire(DesiredNodeMetadata desired) {
+  const std::scoped_lock lock(mutex_);
+  if (desired == desired_) return;
+  desired_ = std::move(desired);
+  news_.notify_one();
+}
+
+void NodePublisher::report_overrun(const Tenant& tenant) {
+  const std::scoped_lock lock(mutex_);
+  if (overruns_.size() == kMostWaitingEvents) overruns_.pop_front();
+  overruns_.push_back(tenant);
+  news_.notify_one();
+}
+
+void NodePublisher::run() {
+  using Clock = std::chrono::steady_clock;
+  // Our Node's, as last seen; null when it is to be read again.
+  Json metadata;
+  Clock::time_point reread_at;
+  std::chrono::seconds back_off{1};
+  std::unique_lock lock(mutex_);
+  while (!stopping_) {
+    const DesiredNodeMetadata desired = desired_;
+    lock.unlock();
+    if (Clock::now() >= reread_at) metadata = nullptr;
+    if (metadata.is_null()) reread_at = Clock::now() + kRereadInterval;
+    const bool published = has_credentials() && tasks_.attempt("node", [&] { publish(metadata, desired); });
+    if (published) send_events();
+    lock.lock();
+    if (published) {
+      back_off = std::chrono::seconds(1);
+      news_.wait_until(lock, reread_at, [&] { return stopping_ || desired != desired_ || !overruns_.empty(); });
+    } else {
+      // The kubeconfig itself may be what is wrong, and be mended meanwhile.
+      client_.reset();
+      reread_at = {};
+      news_.wait_for(lock, back_off, [&] { return stopping_; });
+      back_off = std::min(back_off * 2, kLongestBackOff);
+    }
+  }
+}
+
+bool NodePublisher::has_credentials() const {
+  return !kubeconfig_.empty() || status_of(kDefaultKubeconfig) || std::getenv("KUBERNETES_SERVICE_HOST") != nullptr;
+}
+
+std::shared_ptr<kube::ApiClient> NodePublisher::connect() {
+  const std::scoped_lock lock(mutex_);
+  if (!client_) {
+    const bool by_default = kubeconfig_.empty() && status_of(kDefaultKubeconfig);
+    client_ = std::make_shared<kube::ApiClient>(kube::find_api_access(by_default ? kDefaultKubeconfig : kubeconfig_));
+  }
+  if (stopping_) client_->stop();
+  return client_;
+}
+
+void NodePublisher::publish(Json& metadata, const DesiredNodeMetadata& desired) {
+  const std::string path = "/api/v1/nodes/" + kube::url_encoded(node_name_);
+  const auto client = connect();
+  try {
+    if (metadata.is_null()) metadata = member(client->get(path), "metadata");
+    // The answer to a patch may show stale labels that had come since the last look.
+    for (int round = 0; round < 2; ++round) {
+      const Json patch = node_patch(metadata, desired);
+      if (patch.is_null()) return;
+      metadata = member(client->patch(path, patch), "metadata");
+      const std::size_t labels = member(member(patch, "metadata"), "labels").size();
+      if (labels != 0) log_event("changed {} labels of node {}", labels, node_name_);
+    }
+  } catch (const kube::ApiError& error) {
+    if (error.status() != 404) throw;
+    fail("the cluster has no node {}; if this node goes by another name, give it with --node-name", node_name_);
+  }
+}
+
+// An event that cannot be sent is dropped: an overrun that lasts is reported again.
+void NodePublisher::send_events() {
+  std::unique_lock lock(mutex_);
+  const std::deque<Tenant> overruns = std::exchange(overruns_, {});
+  lock.unlock();
+  for (const Tenant& tenant : overruns) {
+    const std::string path = fmt::format("/api/v1/namespaces/{}/events", kube::url_encoded(tenant.pod_namespace));
+    tasks_.attempt("events", [&] { connect()->create(path, overrun_event(tenant, node_name_)); });
+  }
+}
+
+}  // namespace rocport::agent

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "core/host/sensors.hpp"
+#include "core/sys/timed_reader.hpp"
+
+namespace rocport::agent {
+
+struct Reading {
+  Quantity quantity;
+  std::string part;
+  double value = 0;
+};
+
+struct CardReadings {
+  std::string pci_address;
+  bool asleep = false;
+  std::vector<Reading> readings;
+  // Sensors whose file failed, hung or held no number.
+  unsigned unreadable = 0;
+};
+
+// The present values of the cards' sensors. A card that sleeps is not woken.
+std::vector<CardReadings> read_cards(const HostPaths& paths, const std::vector<std::string>& pci_addresses,
+                                     TimedReader& reader);
+
+}  // namespace rocport::agent

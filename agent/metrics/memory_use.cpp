@@ -1,0 +1,88 @@
+#include "agent/metrics/memory_use.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/host/kfd_processes.hpp"
+#include "core/sys/error.hpp"
+#include "core/sys/files.hpp"
+#include "core/sys/text.hpp"
+
+namespace rocport::agent {
+namespace {
+
+// As in "/docker/ID" and "/system.slice/docker-ID.scope".
+bool names_container(std::string_view cgroups, std::string_view id) {
+  for (std::size_t at = cgroups.find(id, 1); at != std::string_view::npos; at = cgroups.find(id, at + 1)) {
+    const std::string_view after = cgroups.substr(at + id.size(), 1);
+    if (contains("/-:", cgroups.substr(at - 1, 1)) && contains("/.\n", after)) return true;
+  }
+  return false;
+}
+
+// systemd spells the UID with underscores.
+bool is_in_pod(std::string_view cgroups, std::string uid) {
+  if (uid.empty()) return contains(cgroups, "kubepods");
+  if (contains(cgroups, "pod" + uid)) return true;
+  std::ranges::replace(uid, '-', '_');
+  return contains(cgroups, "pod" + uid);
+}
+
+bool belongs_to(const Tenant& tenant, const ProcessPlace& place) {
+  if (tenant.pod.empty()) return names_container(place.cgroups, tenant.container);
+  return is_in_pod(place.cgroups, tenant.pod_uid) &&
+         (place.mounts.empty() || contains(place.mounts, fmt::format("/containers/{}/", tenant.container)));
+}
+
+// The kubelet mounts each container's termination log from pods/UID/containers/NAME/. Only such mounts are kept.
+std::string kubelet_mounts(std::string_view mountinfo) {
+  std::string kept;
+  while (!mountinfo.empty()) {
+    const std::vector<std::string_view> fields = split(take_field(mountinfo, '\n'), ' ');
+    const std::size_t pods = fields.size() > 3 ? fields[3].find("/pods/") : std::string_view::npos;
+    if (pods == std::string_view::npos) continue;
+    const std::string_view source = fields[3].substr(pods + 1);
+    const std::vector<std::string_view> steps = split(source, '/');
+    if (steps.size() == 5 && steps[2] == "containers") kept.append(source).append("\n");
+  }
+  return kept;
+}
+
+ProcessPlace read_place(const HostPaths& paths, pid_t pid) {
+  ProcessPlace place;
+  try {
+    place.cgroups = read_file(fmt::format("{}/{}/cgroup", paths.proc, pid), kMiB);
+    place.mounts = kubelet_mounts(read_file(fmt::format("{}/{}/mountinfo", paths.proc, pid), 4 * kMiB));
+  } catch (const Error&) {
+    // It has ended, or is in a pid namespace that we cannot see.
+  }
+  return place;
+}
+
+}  // namespace
+
+Tenant* tenant_of(std::vector<Tenant>& tenants, std::string_view gpu, const ProcessPlace& place) {
+  Tenant* found = nullptr;
+  for (Tenant& tenant : tenants) {
+    if (tenant.gpu != gpu || !belongs_to(tenant, place)) continue;
+    if (found != nullptr) return nullptr;
+    found = &tenant;
+  }
+  return found;
+}
+
+void MemoryUse::add_to(NodeState& state) {
+  std::map<pid_t, ProcessPlace> known = std::exchange(places_, {});
+  for (const VramUse& use : read_vram_use(paths_)) {
+    const auto gpu = std::ranges::find_if(state.gpus, [&](const GpuState& each) {
+      return each.gpu.kfd_gpu_id == use.kfd_gpu_id && each.health.fault != Fault::vanished;
+    });
+    if (gpu == state.gpus.end()) continue;
+    gpu->used_bytes += use.bytes;
+    places_.insert(known.extract(use.pid));
+    if (!places_.contains(use.pid)) places_[use.pid] = read_place(paths_, use.pid);
+    if (Tenant* tenant = tenant_of(state.tenants, gpu->gpu.name, places_[use.pid])) tenant->used_bytes += use.bytes;
+  }
+}
+
+}  // namespace rocport::agent

@@ -1,0 +1,179 @@
+#include "agent/metrics/metrics.hpp"
+
+#include <fmt/core.h>
+#include <prometheus/text_serializer.h>
+
+#include <algorithm>
+#include <array>
+
+#include "core/sys/text.hpp"
+
+namespace rocport::agent {
+namespace {
+
+using SeriesLabels = std::vector<prometheus::ClientMetric::Label>;
+
+// The name is without "rocport_". One that ends in "_total" is a counter.
+struct Metric {
+  std::string_view name;
+  std::string_view help;
+};
+
+struct SensorMetric {
+  Quantity quantity;
+  Metric metric;
+  // The label that tells a card's sensors apart.
+  std::string_view part;
+};
+
+constexpr std::array<SensorMetric, 21> kSensorMetrics = {{
+    {Quantity::busy, {"gpu_busy_ratio", "How busy the card's shaders are, from 0 to 1."}},
+    {Quantity::memory_busy, {"gpu_memory_busy_ratio", "How busy the card's memory controller is, from 0 to 1."}},
+    {Quantity::vram_size, {"gpu_vram_size_bytes", "The card's own memory; on an APU, the firmware's carve-out."}},
+    {Quantity::vram_used, {"gpu_vram_used_bytes", "The card's own memory in use."}},
+    {Quantity::gtt_size, {"gpu_gtt_size_bytes", "System memory that the card may use."}},
+    {Quantity::gtt_used, {"gpu_gtt_used_bytes", "System memory that the card uses."}},
+    {Quantity::temperature, {"gpu_temperature_celsius", "Temperature."}, "sensor"},
+    {Quantity::critical_temperature, {"gpu_temperature_critical_celsius", "The driver's critical limit."}, "sensor"},
+    {Quantity::power, {"gpu_power_watts", "Power drawn; on an APU, by the CPU too."}},
+    {Quantity::power_cap, {"gpu_power_cap_watts", "The limit on power."}},
+    {Quantity::clock, {"gpu_clock_hertz", "Clock frequency."}, "clock"},
+    {Quantity::voltage, {"gpu_voltage_volts", "Voltage."}, "rail"},
+    {Quantity::fan_speed, {"gpu_fan_speed_rpm", "Revolutions per minute of the fan."}},
+    {Quantity::link_speed, {"gpu_pcie_transfers_per_second", "The present speed of each PCIe lane."}},
+    {Quantity::max_link_speed, {"gpu_pcie_max_transfers_per_second", "The card's highest speed of a PCIe lane."}},
+    {Quantity::link_width, {"gpu_pcie_lanes", "PCIe lanes in use."}},
+    {Quantity::max_link_width, {"gpu_pcie_max_lanes", "PCIe lanes that the card has."}},
+    {Quantity::pcie_replays, {"gpu_pcie_replays_total", "PCIe packets that were sent again."}},
+    {Quantity::pcie_errors, {"gpu_pcie_errors_total", "PCIe errors, from AER."}, "severity"},
+    {Quantity::corrected_errors, {"gpu_ras_correctable_errors_total", "Errors that ECC corrected."}, "block"},
+    {Quantity::uncorrected_errors,
+     {"gpu_ras_uncorrectable_errors_total", "Errors that ECC could not correct."},
+     "block"},
+}};
+
+class Exposition {
+ public:
+  void add(const Metric& metric, SeriesLabels labels, double value) {
+    const auto [place, is_new] = places_.emplace(metric.name, families_.size());
+    if (is_new) {
+      using Type = prometheus::MetricType;
+      families_.push_back({fmt::format("rocport_{}", metric.name), std::string(metric.help),
+                           metric.name.ends_with("_total") ? Type::Counter : Type::Gauge});
+    }
+    std::erase_if(labels, [](const auto& label) { return label.value.empty(); });
+    // The library escapes quotes, but one byte that is not UTF-8 would make Prometheus drop the whole scrape.
+    for (auto& label : labels) label.value = printable(label.value);
+    families_[place->second].metric.push_back({.label = std::move(labels), .counter = {value}, .gauge = {value}});
+  }
+
+  std::string text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  std::vector<prometheus::MetricFamily> families_;
+  std::map<std::string_view, std::size_t> places_;
+};
+
+SeriesLabels with(SeriesLabels labels, const SeriesLabels& more) {
+  labels.insert(labels.end(), more.begin(), more.end());
+  return labels;
+}
+
+template <typename Holder>
+SeriesLabels names_of(const Holder& holder) {
+  return {{"namespace", holder.pod_namespace}, {"pod", holder.pod}, {"container", holder.container}};
+}
+
+// A card's sensors speak for one container only if that alone has the card, and all of it.
+SeriesLabels names_of_sole_tenant(const NodeState& state, const std::string& card) {
+  const auto tenant = std::ranges::find(state.tenants, card, &Tenant::gpu);
+  const bool sole = std::ranges::count(state.tenants, card, &Tenant::gpu) == 1 && tenant->share_gib == 0;
+  return sole ? names_of(*tenant) : SeriesLabels();
+}
+
+void add_card(Exposition& out, const CardReadings& card, const NodeState& state) {
+  const std::string name = stable_name(card.pci_address, std::nullopt);
+  const SeriesLabels own = {{"gpu", name}, {"pci_address", card.pci_address}};
+  const SeriesLabels tenanted = with(own, names_of_sole_tenant(state, name));
+  out.add({"gpu_suspended", "1 while the card sleeps, when most of its sensors are not read."}, own, card.asleep);
+  out.add({"gpu_unreadable_sensors", "Sensors that failed, hung or held no number in this scrape."}, own,
+          card.unreadable);
+  for (const Reading& reading : card.readings) {
+    const SensorMetric& sensor = *std::ranges::find(kSensorMetrics, reading.quantity, &SensorMetric::quantity);
+    // A counter must stay one series when the tenant changes, or increase() misses what happened between them.
+    const SeriesLabels& labels = sensor.metric.name.ends_with("_total") ? own : tenanted;
+    out.add(sensor.metric, with(labels, {{std::string(sensor.part), reading.part}}), reading.value);
+  }
+}
+
+SeriesLabels description_of(const GpuState& state) {
+  const Gpu& gpu = state.gpu;
+  const auto number = [](std::optional<unsigned> value) { return value ? std::to_string(*value) : ""; };
+  return {{"index", number(gpu.index)},
+          {"partition", number(gpu.partition)},
+          {"uuid", uuid_of(gpu)},
+          {"model", gpu.product_name},
+          {"gfx_target", gpu.gfx_target},
+          {"compute_partition", gpu.compute_partition},
+          {"memory_partition", gpu.memory_partition},
+          {"numa_node", number(gpu.numa_node)},
+          {"pool", state.shared_gib ? "shared" : "whole"}};
+}
+
+// A whole GPU or one partition, and who is on it.
+void add_gpu(Exposition& out, const GpuState& gpu, const NodeState& state) {
+  const SeriesLabels own = {{"gpu", gpu.gpu.name}, {"pci_address", gpu.gpu.pci_address}};
+  const auto bytes = [](unsigned gib) { return static_cast<double>(std::uint64_t{gib} << kGibShift); };
+  const double size = gpu.shared_gib ? bytes(*gpu.shared_gib) : static_cast<double>(gpu.gpu.vram_bytes.value_or(0));
+  double shares = 0;
+  bool held_whole = false;
+  unsigned tenants = 0;
+  for (const Tenant& tenant : state.tenants) {
+    if (tenant.gpu != gpu.gpu.name) continue;
+    ++tenants;
+    shares += bytes(tenant.share_gib);
+    held_whole |= tenant.share_gib == 0;
+    const SeriesLabels labels = with(own, names_of(tenant));
+    out.add({"container_gpu_memory_booked_bytes", "The container's share, or the size of a GPU that it has whole."},
+            labels, tenant.share_gib != 0 ? bytes(tenant.share_gib) : size);
+    out.add({"container_gpu_memory_used_bytes", "GPU memory that the container's compute processes hold."}, labels,
+            static_cast<double>(tenant.used_bytes));
+  }
+  out.add({"gpu_info", "Always 1; the labels describe the GPU."}, with(own, description_of(gpu)), 1);
+  out.add({"gpu_healthy", "1 if the GPU is healthy, else 0 with a reason."},
+          with(own, {{"reason", std::string(gpu.health.healthy() ? "" : fault_name(gpu.health.fault))}}),
+          gpu.health.healthy());
+  out.add({"gpu_containers", "Containers that hold the GPU or a share of it."}, own, tenants);
+  out.add({"gpu_memory_bookable_bytes", "Memory that containers can book."}, own, size);
+  out.add({"gpu_memory_booked_bytes", "Memory that containers have booked."}, own, held_whole ? size : shares);
+  out.add({"gpu_memory_used_bytes", "Memory that compute processes hold, in containers or not."}, own,
+          static_cast<double>(gpu.used_bytes));
+
+  const auto seconds = state.ledger.gpu_seconds.find(gpu.gpu.name);
+  out.add({"gpu_held_seconds_total", "GPU-seconds of all holders; a share or a partition counts as its fraction."}, own,
+          seconds != state.ledger.gpu_seconds.end() ? seconds->second : 0);
+  std::map<SeriesLabels, double> seconds_by_holder;
+  for (const CurrentHolder& holder : state.ledger.holders) {
+    if (holder.gpu == gpu.gpu.name) seconds_by_holder[with(own, names_of(holder))] += holder.gpu_seconds;
+  }
+  for (const auto& [labels, sum] : seconds_by_holder) {
+    out.add({"container_gpu_held_seconds_total", "GPU-seconds since the container took the GPU."}, labels, sum);
+  }
+}
+
+}  // namespace
+
+std::string metrics_text(const NodeState& state, const std::vector<CardReadings>& cards,
+                         const std::map<std::string, bool>& tasks) {
+  Exposition out;
+  for (const auto& [task, up] : tasks) {
+    out.add({"agent_task_up", "0 while one of the agent's tasks fails; its log says why."}, {{"task", task}}, up);
+  }
+  out.add({"ledger_writable", "0 while the ledger cannot be written."}, {}, state.ledger.writable);
+  out.add({"ledger_damaged_files", "Damaged ledgers that were set aside."}, {}, state.ledger.damaged_ledgers);
+  for (const GpuState& gpu : state.gpus) add_gpu(out, gpu, state);
+  for (const CardReadings& card : cards) add_card(out, card, state);
+  return out.text();
+}
+
+}  // namespace rocport::agent

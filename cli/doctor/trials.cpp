@@ -1,0 +1,275 @@
+#include "cli/doctor/trials.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <map>
+#include <span>
+#include <system_error>
+
+#include "cdi/spec.hpp"
+#include "cdi/spec_file.hpp"
+#include "cdi/validate.hpp"
+#include "cli/doctor/trial_image.hpp"
+#include "core/holdings/holdings.hpp"
+#include "core/sys/deferred_signals.hpp"
+#include "core/sys/files.hpp"
+#include "core/sys/json.hpp"
+#include "core/sys/subprocess.hpp"
+#include "core/sys/text.hpp"
+#include "runtime-config/plan.hpp"
+
+namespace rocport::cli {
+namespace {
+
+using Words = std::vector<std::string>;
+
+Words joined(Words words, const Words& more) {
+  words.insert(words.end(), more.begin(), more.end());
+  return words;
+}
+
+Finished call(const Words& command) {
+  return run_subprocess(command, std::chrono::minutes(2));
+}
+
+// An engine's complaint, on one line.
+std::string complaint_of(const Finished& finished) {
+  std::string text = finished.errors.substr(0, 1000);
+  std::ranges::replace(text, '\n', ' ');
+  return text;
+}
+
+// All but the exclusive GPUs that a container holds.
+std::vector<Gpu> gpus_to_try(const HostReport& host) {
+  std::vector<Gpu> gpus = host.inventory.gpus;
+  for (const Holding& holding : live_holdings(host.paths)) {
+    std::erase_if(gpus, [&](const Gpu& gpu) {
+      const Pool* pool = pool_of(host.settings, gpu);
+      return pool != nullptr && pool->exclusive && holding.holds(gpu.name);
+    });
+  }
+  return gpus;
+}
+
+class Trials {
+ public:
+  Trials(const HostReport& host, const std::vector<Gpu>& gpus, Diagnosis& diagnosis)
+      : host_(host), diagnosis_(diagnosis), image_(geteuid() == 0 ? host.engine_paths.var_lib : "/tmp") {
+    Words indices;
+    for (const Gpu& gpu : gpus) {
+      nodes_.push_back(render_node(gpu.render_minor).path);
+      indices.push_back(std::to_string(gpu.index));
+      cdi_options_.push_back("--device=" + cdi::qualified_cdi_name(gpu.name));
+    }
+    selector_ = gpus.size() == host.inventory.gpus.size() ? "all" : join(indices, ",");
+  }
+
+  void try_shim_alone() {
+    image_.write_config(selector_, nodes_);
+    const Words shim = {host_.shim, "--root", image_.folder() + "/state"};
+    attempt("the shim with no engine", joined(shim, {"run", "--bundle", image_.folder(), image_.name()}),
+            joined(shim, {"delete", "--force", image_.name()}));
+  }
+
+  // ctr goes round the CRI plugin, whose settings only a pod can try.
+  void try_containerd(const Installation& engine) {
+    if (engine.view.shim.empty() || !answers(engine, call({"ctr", "--connect-timeout=5s", "version"}))) return;
+    attempt(engine.title() + " through the shim",
+            {"ctr", "run", "--rm", "--runc-binary", engine.view.shim, "--config",
+             image_.write_config(selector_, nodes_), image_.name()},
+            {"ctr", "tasks", "delete", "--force", image_.name()});
+  }
+
+  void try_docker_or_podman(const Installation& engine) {
+    const Words client = client_of(engine);
+    const std::string image = "localhost/" + image_.name();
+    if (doors_of(engine).empty() || !answers(engine, call(joined(client, {"import", image_.archive(), image})))) return;
+    try_doors(engine, joined({fmt::format("--user={0}:{0}", kNobody), image}, probe_command(nodes_)));
+    if (const Finished removal = call(joined(client, {"rmi", image})); !removal.succeeded) {
+      diagnosis_.add(Level::warning, "the trial image is left over: " + complaint_of(removal),
+                     fmt::format("run `{} rmi {}`", client.front(), image));
+    }
+  }
+
+  void try_users_image(const Installation& engine, const std::string& image) {
+    if (doors_of(engine).empty()) return;
+    const Finished found =
+        call(joined(client_of(engine), {"image", "inspect", "--format={{json .Config}}", "--", image}));
+    if (!found.succeeded) {
+      return diagnosis_.add(Level::warning, fmt::format("{} was not tried: {}", engine.title(), complaint_of(found)),
+                            "pull the image into this engine, if it is the one that you use");
+    }
+    // The hook looks for the image's own ROCm beside the program, so its words go along.
+    const Json config = parse_json(found.output, "the image's configuration");
+    const Words program = joined(runtime_config::strings_of(member(config, "Entrypoint")),
+                                 runtime_config::strings_of(member(config, "Cmd")));
+    Words command = joined(joined(image_.visiting_options(), {"--", image}), image_.visiting_command());
+    command.push_back("--probe-for=true " + join(program, " "));
+    user_ = "the image's user";
+    try_doors(engine, joined(joined(command, {"--probe"}), nodes_));
+  }
+
+  bool tried_any() const { return tried_any_; }
+
+ private:
+  // Docker's context could be another machine.
+  Words client_of(const Installation& engine) const {
+    if (engine.engine == runtime_config::Engine::podman) return {"podman"};
+    return {"docker", "--host=unix://" + host_.run + "/docker.sock"};
+  }
+
+  void try_doors(const Installation& engine, const Words& image_and_command) {
+    const Words client = client_of(engine);
+    const Words run =
+        joined(client, {"run", "--rm", "--pull=never", "--network=none", "--cap-drop=all", "--name=" + image_.name()});
+    for (const auto& [door, options] : doors_of(engine)) {
+      attempt(fmt::format("{} through {}", engine.title(), door), joined(joined(run, options), image_and_command),
+              joined(client, {"rm", "--force", image_.name()}));
+    }
+  }
+
+  bool is_ours() const { return user_ == "nobody"; }
+
+  std::map<std::string, Words> doors_of(const Installation& engine) const {
+    // Docker has --annotation from 24.0 on, and Podman 4.3 splits it at commas.
+    const bool by_variable = engine.engine == runtime_config::Engine::docker
+                                 ? engine.version < Version{24}
+                                 : engine.version < Version{5} && contains(selector_, ",");
+    const std::string request = (by_variable ? "--env=AMD_VISIBLE_DEVICES=" : "--annotation=rocport.gpus=") + selector_;
+    const bool rootless = engine.engine == runtime_config::Engine::podman && geteuid() != 0;
+    std::map<std::string, Words> doors;
+    if (engine.uses_cdi() && status_of(cdi::installed_cdi_spec(cdi::standard_cdi_folders()))) {
+      doors["CDI"] = rootless ? joined(cdi_options_, {"--group-add=keep-groups"}) : cdi_options_;
+    }
+    if (rootless) return doors;
+    if (!engine.view.shim.empty())
+      doors["the shim"] = {fmt::format("--runtime={}", runtime_config::kRuntimeName), request};
+    if (engine.runs_hook() && !engine.view.is_default()) doors["the hook"] = {request};
+    return doors;
+  }
+
+  bool answers(const Installation& engine, const Finished& finished) {
+    if (!finished.succeeded) {
+      diagnosis_.add(Level::warning, fmt::format("{} was not tried: {}", engine.title(), complaint_of(finished)),
+                     "start it, and run `rocport doctor --run` as root");
+    }
+    return finished.succeeded;
+  }
+
+  void attempt(const std::string& route, const Words& command, const Words& clean_up) {
+    tried_any_ = true;
+    const Finished finished = call(command);
+    const std::vector<std::string_view> lines = split(finished.output, '\n');
+    if (!finished.succeeded || lines.size() < nodes_.size() + 2 || (is_ours() && parse_number(lines[0]) != kNobody)) {
+      call(clean_up);
+      diagnosis_.add(Level::problem,
+                     fmt::format("{}: the container did not run as {}: {}", route, user_, complaint_of(finished)),
+                     "restart the engine if it was configured since its start; otherwise see the findings above");
+      return;
+    }
+    std::map<int, Words> nodes_by_errno;
+    for (std::size_t at = 0; at < nodes_.size(); ++at) {
+      nodes_by_errno[parse_number<int>(lines[at + 2]).value_or(EIO)].push_back(nodes_[at]);
+    }
+    for (const auto& [code, nodes] : nodes_by_errno) judge(route, code, first_few(nodes));
+    if (!is_ours()) {
+      show_report(route, std::span(lines).subspan(nodes_.size() + 2));
+    } else if (lines[1] == "1") {
+      diagnosis_.ok(route + ": got the host's ROCm at /opt/rocm");
+    } else if (host_.has_rocm) {
+      diagnosis_.add(Level::warning, route + ": did not get the host's ROCm",
+                     "run `rocport doctor --run --image IMAGE` to be told why");
+    }
+  }
+
+  void show_report(const std::string& route, std::span<const std::string_view> lines) {
+    if (lines.empty()) {
+      diagnosis_.add(Level::warning, route + ": the container has no report, so the hook did not run",
+                     "see the findings on this engine and on cdi");
+    }
+    for (const std::string_view line : lines) {
+      if (line.empty()) continue;
+      const std::string message = fmt::format("{}: {}", route, line);
+      if (line.starts_with("Note:") || line.starts_with("ROCm: none")) {
+        diagnosis_.add(Level::note, message, fmt::format("the container can read this in {}", kReportPath));
+      } else {
+        diagnosis_.ok(message);
+      }
+    }
+  }
+
+  // The kernel checks the owner, then the device cgroup, and only then looks for a driver.
+  void judge(const std::string& route, int code, const std::string& nodes) {
+    const auto add = [&](Level level, std::string_view meaning, const char* remedy) {
+      diagnosis_.add(level, fmt::format("{}: opening {} as {} gave {}", route, nodes, user_, meaning), remedy);
+    };
+    switch (code) {
+      case 0:
+        return diagnosis_.ok(fmt::format("{}: opened {} as {}", route, nodes, user_));
+      case ENXIO:
+        return add(Level::warning, "ENXIO: the owner and the device cgroup both let it through, and no driver answered",
+                   "the container is set up rightly; look for amdgpu in the kernel log");
+      case EACCES:
+        return add(Level::problem, "EACCES: the owner, the mode or a security module refuses",
+                   "see the findings on cdi, rootless and selinux");
+      case EPERM:
+        return add(Level::problem, "EPERM: the device cgroup refuses", "see the findings on nodes and access");
+      case ENOENT:
+        return add(Level::problem, "ENOENT: the container did not get the node",
+                   "see the findings on this engine, on cdi and on accept_variables in the settings");
+      default:
+        return add(Level::problem, quote(std::generic_category().message(code)), "look for amdgpu in the kernel log");
+    }
+  }
+
+  const HostReport& host_;
+  Diagnosis& diagnosis_;
+  TrialImage image_;
+  Words nodes_ = {std::string(kKfdPath)};
+  Words cdi_options_;
+  std::string selector_;
+  std::string user_ = "nobody";
+  bool tried_any_ = false;
+};
+
+}  // namespace
+
+void run_trials(const HostReport& host, const std::string& users_image, Diagnosis& diagnosis) {
+  const std::vector<Gpu> gpus = gpus_to_try(host);
+  if (gpus.empty()) {
+    return diagnosis.add(Level::problem, "there is no GPU to try, or other containers hold them all exclusively",
+                         "see the findings on the driver, and `rocport list`");
+  }
+  const DeferredSignals until_cleaned_up;
+  Trials trials(host, gpus, diagnosis);
+  if (!users_image.empty()) {
+    for (const Installation& engine : host.engines) {
+      if (engine.engine == runtime_config::Engine::docker || engine.engine == runtime_config::Engine::podman) {
+        trials.try_users_image(engine, users_image);
+      }
+    }
+    if (trials.tried_any()) return;
+    return diagnosis.add(Level::problem, fmt::format("no engine could try the image {}", quote(users_image)),
+                         "pull it into a Docker or Podman that is set up for rocport");
+  }
+  const bool is_root = geteuid() == 0;
+  if (is_root) trials.try_shim_alone();
+  for (const Installation& engine : host.engines) {
+    if (engine.engine == runtime_config::Engine::docker || engine.engine == runtime_config::Engine::podman) {
+      trials.try_docker_or_podman(engine);
+    } else if (!engine.view.cri_disabled) {
+      if (is_root && engine.engine == runtime_config::Engine::containerd && engine.is_standard(host.engine_paths)) {
+        trials.try_containerd(engine);
+      }
+      diagnosis.add(Level::note, engine.title() + ": only a pod can try its settings for Kubernetes",
+                    "run a pod that asks for amd.com/gpu");
+    }
+  }
+  if (!trials.tried_any()) {
+    diagnosis.add(Level::problem, "no container could be tried", "run `rocport doctor --run` as root");
+  }
+}
+
+}  // namespace rocport::cli

@@ -1,0 +1,119 @@
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "cli/kubectl/kubectl.hpp"
+#include "cli/kubectl/overview.hpp"
+#include "core/sys/command_line.hpp"
+#include "core/sys/json.hpp"
+#include "core/sys/output.hpp"
+#include "core/sys/text.hpp"
+#include "kube/api/client.hpp"
+
+namespace rocport::cli {
+namespace {
+
+struct OverviewOptions {
+  std::vector<std::string> nodes;
+  std::string selector;
+  bool details = false;
+  std::string output = "table";
+  std::map<std::string, std::string> kubectl_flags;
+};
+
+using Getter = std::function<Json(const std::string& path)>;
+
+bool offers_gpus(const Json& node) {
+  const auto resources = member(member(node, "status"), "capacity").items();
+  return std::any_of(resources.begin(), resources.end(),
+                     [](const auto& each) { return each.key().starts_with("amd.com/") && each.value() != "0"; });
+}
+
+void add_node(const Json& node, std::vector<NodeOverview>& nodes) {
+  const std::string name(text_member(member(node, "metadata"), "name"));
+  try {
+    kube::NodeReport report = kube::report_of_node(node);
+    if (!report.gpus.empty()) {
+      nodes.push_back({name, member(member(node, "spec"), "unschedulable") != true, std::move(report)});
+    } else if (offers_gpus(node)) {
+      fail("it offers GPUs but reports none; run rocport-agent there, with access to the API server");
+    }
+  } catch (const Error& error) {
+    log_event("node {} is left out: {}", quote(name), error.what());
+  }
+}
+
+std::vector<NodeOverview> read_nodes(const Getter& get, const OverviewOptions& options) {
+  std::vector<NodeOverview> nodes;
+  if (options.nodes.empty()) {
+    kube::list_in_pages(get, "/api/v1/nodes?labelSelector=" + kube::url_encoded(options.selector),
+                        [&](const Json& node) { add_node(node, nodes); });
+  } else if (!options.selector.empty()) {
+    throw UsageError("give node names or --selector, not both");
+  }
+  std::set<std::string> names;
+  for (const std::string& name : options.nodes) {
+    names.insert(name.starts_with("node/") ? name.substr(name.find('/') + 1) : name);
+  }
+  for (const std::string& name : names) add_node(get("/api/v1/nodes/" + kube::url_encoded(name)), nodes);
+  return nodes;
+}
+
+// The reports lack init containers' shares, which only the pods' specs show.
+void count_pods(const Getter& get, std::vector<NodeOverview>& nodes) {
+  std::map<std::string, std::vector<scheduler::SharingPod>> pods_by_node;
+  for (const NodeOverview& node : nodes) {
+    if (std::ranges::any_of(node.report.gpus, &kube::ReportedGpu::shared)) pods_by_node[node.name] = {};
+  }
+  if (pods_by_node.empty()) return;
+  try {
+    kube::list_in_pages(get, scheduler::live_pods_path(pods_by_node.size() == 1 ? pods_by_node.begin()->first : ""),
+                        [&](const Json& item) {
+                          scheduler::SharingPod pod = scheduler::read_pod(item);
+                          if (!pod.demands.empty()) pods_by_node[pod.node].push_back(std::move(pod));
+                        });
+  } catch (const Error& error) {
+    log_event("{}; shares are as the nodes report them, without init containers'", error.what());
+    return;
+  }
+  for (NodeOverview& node : nodes) count_by_demands(node, pods_by_node[node.name]);
+}
+
+int show_overview(const OverviewOptions& options) {
+  std::vector<std::string> flags;
+  for (const auto& [flag, value] : options.kubectl_flags) {
+    if (!value.empty()) flags.push_back(fmt::format("{}={}", flag, value));
+  }
+  const Getter get = [&](const std::string& path) { return kubectl_get(flags, path); };
+  std::vector<NodeOverview> nodes = read_nodes(get, options);
+  count_pods(get, nodes);
+  if (options.output == "json") {
+    print(overview_json(nodes));
+  } else if (nodes.empty()) {
+    log_line("no node reports a GPU");
+  } else {
+    print(overview_table(nodes, options.details));
+  }
+  return 0;
+}
+
+void define_overview(Command& command) {
+  auto& options = command.make_options<OverviewOptions>();
+  command.option("nodes", options.nodes, "Show only these nodes");
+  command.option("-l,--selector", options.selector, "Show only the nodes with these labels");
+  command.flag("-d,--details", options.details, "Also list the pods on each GPU");
+  command.choice("-o,--output", options.output, {"table", "json"}, "The form of the output");
+  for (const char* flag :
+       {"--kubeconfig", "--context", "--cluster", "--user", "--server", "--as", "--request-timeout"}) {
+    command.option(flag, options.kubectl_flags[flag], "Passed on to kubectl");
+  }
+  command.action([&options] { return show_overview(options); });
+}
+
+}  // namespace
+}  // namespace rocport::cli
+
+int main(int argc, char** argv) {
+  return rocport::run_program({"kubectl-rocport", "Shows what is allocated and what is free on the cluster's AMD GPUs"},
+                              argc, argv, rocport::cli::define_overview);
+}

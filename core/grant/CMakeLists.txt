@@ -1,1 +1,0 @@
-rocport_library(rocport_grant rocport_host)

@@ -1,1 +1,0 @@
-rocport_library(rocport_host rocport_sys)

@@ -1,1 +1,0 @@
-rocport_library(rocport_doctor rocport_cdi rocport_runtime_config)

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <string>
+
+namespace rocport::kube {
+
+// A credential, given inline or as a file. A file is read again at each use, so that rotation needs no restart.
+struct Credential {
+  std::string bytes;
+  std::string file;
+
+  // Empty if there is none.
+  std::string read() const;
+};
+
+// Where the API server is, and who we are to it.
+struct ApiAccess {
+  std::string server;    // as "https://host:6443"
+  Credential authority;  // with none, the system's authorities
+  bool verify_server = true;
+  Credential token;
+  Credential certificate;
+  Credential key;
+};
+
+// The current context of a kubeconfig. Refuses credential plugins, since we start no other program.
+ApiAccess read_kubeconfig(const std::string& path);
+
+// The kubeconfig if one is named, else the service account of the pod that we run in.
+ApiAccess find_api_access(const std::string& kubeconfig,
+                          const std::string& service_account = "/var/run/secrets/kubernetes.io/serviceaccount");
+
+}  // namespace rocport::kube

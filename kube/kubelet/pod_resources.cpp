@@ -1,0 +1,49 @@
+#include "kube/kubelet/pod_resources.hpp"
+
+#include <grpcpp/create_channel.h>
+#include <podresources.grpc.pb.h>
+
+#include "core/sys/error.hpp"
+#include "core/sys/fd.hpp"
+
+namespace rocport::kube {
+
+struct PodResources::Connection {
+  std::unique_ptr<v1::PodResourcesLister::Stub> stub;
+};
+
+PodResources::PodResources(std::string socket) : socket_(std::move(socket)) {}
+PodResources::~PodResources() = default;
+
+std::vector<GrantedContainer> PodResources::list() {
+  if (!connection_) {
+    grpc::ChannelArguments arguments;
+    arguments.SetMaxReceiveMessageSize(16 * kMiB);
+    // The default is the socket's path, which is no valid authority.
+    arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");
+    arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+    const auto channel = grpc::CreateCustomChannel("unix:" + socket_, grpc::InsecureChannelCredentials(), arguments);
+    connection_ = std::make_unique<Connection>(Connection{v1::PodResourcesLister::NewStub(channel)});
+  }
+  grpc::ClientContext context;
+  context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(2));
+  v1::ListResponse response;
+  if (const grpc::Status status = connection_->stub->List(&context, {}, &response); !status.ok()) {
+    // A new channel connects at once, where this one would back off for up to two minutes.
+    connection_.reset();
+    fail("the kubelet does not answer at {}: {}", socket_, status.error_message());
+  }
+  std::vector<GrantedContainer> granted;
+  for (const v1::Pod& pod : response.pods()) {
+    for (const v1::Container& container : pod.containers()) {
+      std::set<std::string> ids;
+      for (const v1::Devices& devices : container.devices()) {
+        if (devices.resource().starts_with("amd.com/")) ids.insert(devices.ids().begin(), devices.ids().end());
+      }
+      if (!ids.empty()) granted.push_back({pod.pod_namespace(), pod.name(), container.name(), std::move(ids)});
+    }
+  }
+  return granted;
+}
+
+}  // namespace rocport::kube

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace rocport::kube {
+
+// A container that the kubelet has given devices of an amd.com resource.
+struct GrantedContainer {
+  std::string pod_namespace;
+  std::string pod;
+  std::string container;
+  std::set<std::string> device_ids;
+};
+
+// The client of the kubelet's pod-resources API.
+class PodResources {
+ public:
+  explicit PodResources(std::string socket);
+  ~PodResources();
+
+  // Fails if the kubelet does not answer within two seconds.
+  std::vector<GrantedContainer> list();
+
+ private:
+  struct Connection;
+
+  std::string socket_;
+  std::unique_ptr<Connection> connection_;
+};
+
+}  // namespace rocport::kube

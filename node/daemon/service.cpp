@@ -1,0 +1,106 @@
+#include "node/daemon/service.hpp"
+
+#include <poll.h>
+#include <seccomp.h>
+#include <sys/capability.h>
+#include <sys/signalfd.h>
+#include <systemd/sd-daemon.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <cstring>
+#include <memory>
+#include <vector>
+
+#include "core/sys/error.hpp"
+#include "core/sys/output.hpp"
+#include "core/sys/text.hpp"
+
+namespace rocport::node {
+namespace {
+
+// A list of what is allowed would break with every new release of gRPC, libcurl or the C library.
+constexpr std::string_view kForbiddenCalls =
+    "execve execveat "
+    "mount umount2 mount_setattr move_mount open_tree fsopen fsconfig fsmount fspick pivot_root chroot "
+    "setns unshare mknod mknodat open_by_handle_at "
+#ifndef __SANITIZE_ADDRESS__  // The leak check traces its own threads.
+    "ptrace "
+#endif
+    "process_vm_readv process_vm_writev pidfd_getfd perf_event_open bpf userfaultfd io_uring_setup "
+    "init_module finit_module delete_module kexec_load kexec_file_load reboot swapon swapoff acct "
+    "add_key request_key keyctl settimeofday clock_settime iopl ioperm";
+
+void keep_only_capabilities(std::initializer_list<int> kept) {
+  const std::unique_ptr<std::remove_pointer_t<cap_t>, int (*)(void*)> sets(cap_get_proc(), cap_free);
+  if (!sets) fail_errno("cannot read this process's capabilities");
+  for (cap_value_t capability = 0; capability < cap_max_bits(); ++capability) {
+    cap_set_flag(sets.get(), CAP_INHERITABLE, 1, &capability, CAP_CLEAR);
+    if (std::ranges::count(kept, capability) != 0) continue;
+    // This needs CAP_SETPCAP. Without it the bounding set stays, and is of no use to a process that cannot exec.
+    cap_drop_bound(capability);
+    cap_set_flag(sets.get(), CAP_EFFECTIVE, 1, &capability, CAP_CLEAR);
+    cap_set_flag(sets.get(), CAP_PERMITTED, 1, &capability, CAP_CLEAR);
+  }
+  if (cap_set_proc(sets.get()) != 0) fail_errno("cannot drop capabilities");
+}
+
+void forbid_system_calls() {
+  const std::unique_ptr<void, void (*)(scmp_filter_ctx)> filter(seccomp_init(SCMP_ACT_ALLOW), seccomp_release);
+  if (!filter) fail("cannot make a seccomp filter");
+  int result = 0;
+  for (const std::string_view name : split(kForbiddenCalls, ' ')) {
+    const int call = seccomp_syscall_resolve_name(std::string(name).c_str());
+    if (call != __NR_SCMP_ERROR && result == 0) result = seccomp_rule_add(filter.get(), SCMP_ACT_ERRNO(EPERM), call, 0);
+  }
+  if (result == 0) result = seccomp_load(filter.get());
+  errno = -result;
+  if (result != 0) fail_errno("cannot load a seccomp filter; the kernel needs CONFIG_SECCOMP_FILTER");
+}
+
+}  // namespace
+
+Service::Service() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int number : {SIGTERM, SIGINT, SIGHUP}) sigaddset(&signals, number);
+  sigprocmask(SIG_BLOCK, &signals, nullptr);
+  std::signal(SIGPIPE, SIG_IGN);
+  signals_ = Fd(signalfd(-1, &signals, SFD_CLOEXEC | SFD_NONBLOCK));
+  if (!signals_) fail_errno("cannot listen for signals");
+  std::uint64_t microseconds = 0;
+  if (sd_watchdog_enabled(0, &microseconds) > 0) feeding_interval_ = std::chrono::milliseconds(microseconds / 2000 + 1);
+}
+
+void Service::announce_ready() const {
+  sd_notify(0, "READY=1");
+}
+
+void Service::announce_status(const std::string& status) const {
+  sd_notify(0, ("STATUS=" + printable(status)).c_str());
+}
+
+bool Service::wait(std::chrono::milliseconds longest, std::initializer_list<int> descriptors) {
+  if (feeding_interval_.count() != 0) {
+    sd_notify(0, "WATCHDOG=1");
+    longest = std::min(longest, feeding_interval_);
+  }
+  std::vector<pollfd> watched = {{signals_.get(), POLLIN, 0}};
+  for (const int descriptor : descriptors) watched.push_back({descriptor, POLLIN, 0});
+  const int timeout = static_cast<int>(std::clamp<std::int64_t>(longest.count(), 0, INT32_MAX));
+  if (poll(watched.data(), watched.size(), timeout) < 0 && errno != EINTR) fail_errno("cannot wait for events");
+
+  signalfd_siginfo received{};
+  if (read(signals_.get(), &received, sizeof received) < 0 || received.ssi_signo == SIGHUP) return true;
+  log_event("stopping on SIG{}", sigabbrev_np(static_cast<int>(received.ssi_signo)));
+  sd_notify(0, "STOPPING=1");
+  return false;
+}
+
+void confine_service(std::initializer_list<int> kept) {
+  keep_only_capabilities(kept);
+  forbid_system_calls();
+}
+
+}  // namespace rocport::node

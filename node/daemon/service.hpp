@@ -1,0 +1,37 @@
+#pragma once
+
+#include <chrono>
+#include <initializer_list>
+#include <string>
+
+#include "core/sys/fd.hpp"
+
+namespace rocport::node {
+
+// A daemon's dealings with whatever started it. Without systemd the notices go nowhere.
+class Service {
+ public:
+  // Make it before any thread starts: it blocks SIGTERM, SIGINT and SIGHUP, and threads inherit that.
+  // SIGPIPE is ignored.
+  Service();
+
+  void announce_ready() const;
+
+  // The line that `systemctl status` shows.
+  void announce_status(const std::string& status) const;
+
+  // Sleeps until a descriptor can be read (negative ones are skipped), SIGHUP comes or the time is up, and feeds the
+  // watchdog. False means that the daemon is to stop.
+  bool wait(std::chrono::milliseconds longest, std::initializer_list<int> descriptors = {});
+
+ private:
+  Fd signals_;
+  // 0 without a watchdog.
+  std::chrono::milliseconds feeding_interval_{0};
+};
+
+// Drops every capability but `kept` (such as CAP_NET_BIND_SERVICE), and forbids the system calls that run programs,
+// mount, make nodes, trace processes or change the kernel. Call it before any thread starts.
+void confine_service(std::initializer_list<int> kept = {});
+
+}  // namespace rocport::node

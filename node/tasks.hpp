@@ -1,0 +1,24 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <mutex>
+#include <string>
+
+namespace rocport::node {
+
+// The agent's jobs fail one by one and are tried again, for ever. Safe from any thread.
+class Tasks {
+ public:
+  // Whether `work` threw nothing. A trouble is logged when it starts, when it changes and when it ends.
+  bool attempt(const std::string& task, const std::function<void()>& work);
+
+  // Whether each task's last attempt went well. A task that this node never needed is not listed.
+  std::map<std::string, bool> outcomes() const;
+
+ private:
+  mutable std::mutex mutex_;
+  std::map<std::string, std::string> troubles_;
+};
+
+}  // namespace rocport::node

@@ -1,0 +1,348 @@
+#include "agent/recorder/tracker.hpp"
+
+#include <algorithm>
+
+#include "agent/recorder/tracker_file.hpp"
+#include "tests/unit/property.hpp"
+#include "usage/ledger.hpp"
+#include "usage/report.hpp"
+
+namespace rocport::agent {
+namespace {
+
+constexpr std::int64_t kEpochMs = 1'772'323'200'000;
+
+// An agent, its ledger and a clock. "whole" and "other" are whole GPUs; "shared" offers 16 GiB.
+class Books {
+ public:
+  Books() {
+    usage::create_ledger(path_, "node");
+    restart();
+  }
+
+  void restart(const std::string& boot_id = "boot") {
+    tracker_ = Tracker(parse_tracker_state(tracker_text(tracker_.state()), "state"), boot_id);
+    tracker_.set_gpus({{"whole", {.name = "whole", .model = "M", .device_id = "1", .gib = 16}},
+                       {"other", {.name = "other", .model = "M", .device_id = "1", .gib = 16}},
+                       {"shared", {.name = "shared", .model = "M", .device_id = "1", .gib = 16, .shared = true}}});
+  }
+
+  // Each of these shows at the next look.
+  std::string start(const std::string& id, const std::vector<std::string>& gpus, const std::string& pod_uid = "") {
+    const Holding holding{{{"boot", ++pids_, 1}}, id, "hook", !pod_uid.empty(), pod_uid, "", now(), gpus};
+    return new_runs_.emplace(holding_name(holding.key), holding).first->first;
+  }
+  void stop(const std::string& run) { stopped_.insert(run); }
+  void kubelet_lists(std::optional<std::vector<Allocation>> allocations) { allocations_ = std::move(allocations); }
+
+  void look() {
+    std::set<std::string> ended;
+    for (const std::string& run : tracker_.state().running) {
+      if (stopped_.contains(run)) ended.insert(run);
+    }
+    tracker_.begin_look(now(), ended);
+    for (const auto& [run, holding] : std::exchange(new_runs_, {})) tracker_.add_run(holding, !stopped_.contains(run));
+    if (allocations_) tracker_.set_allocations(*allocations_, now());
+    tracker_.end_look();
+  }
+
+  // Looks now and after each second but the last.
+  void watch(int seconds) {
+    for (; seconds > 0; --seconds) {
+      look();
+      pass(1);
+    }
+  }
+
+  void pass(std::int64_t seconds) { steady_ms_ += seconds * 1000; }
+  void step_clock(std::int64_t seconds) { step_ms_ += seconds * 1000; }
+
+  void write() {
+    const usage::Database ledger(path_);
+    usage::write_intervals(ledger, tracker_.state().intervals);
+  }
+  void forget() { tracker_.forget_ended(); }
+
+  usage::UsageReport report(usage::Period period = {}) {
+    write();
+    forget();
+    return usage::make_report({.ledgers = {path_}, .period = period, .by = "container"});
+  }
+
+  // As "namespace/pod/container holdings seconds", with "; " between lines.
+  std::string bill(usage::Period period = {}) {
+    std::vector<std::string> lines;
+    const usage::UsageReport whole = report(period);
+    for (const usage::ReportLine& line : whole.lines) {
+      std::string names(line.names.substr(0, line.names.size() - 1));
+      std::ranges::replace(names, '\0', '/');
+      lines.push_back(fmt::format("{} {} {}", names, line.holdings, static_cast<double>(line.gpu_milliseconds) / 1000));
+    }
+    return join(lines, "; ");
+  }
+
+  const Tracker& tracker() const { return tracker_; }
+
+ private:
+  Instant now() const { return {kEpochMs + steady_ms_ + step_ms_, steady_ms_}; }
+
+  Scratch scratch_;
+  std::string path_ = scratch_.path("ledger.db");
+  Tracker tracker_{{}, "boot"};
+  std::int64_t steady_ms_ = 0;
+  std::int64_t step_ms_ = 0;
+  pid_t pids_ = 0;
+  std::map<std::string, Holding> new_runs_;
+  std::set<std::string> stopped_;
+  std::optional<std::vector<Allocation>> allocations_;
+};
+
+using Allocations = std::vector<Allocation>;
+
+Allocation pod(const std::string& name, const std::string& uid, const std::string& gpu = "whole", unsigned gib = 0) {
+  return {{"team", name, uid, "main"}, gpu, gib};
+}
+
+TEST_CASE("a container is billed for each of its GPUs from its start to its end") {
+  Books books;
+  const std::string run = books.start("c", {"whole", "other"});
+  books.watch(10);
+  books.stop(run);
+  books.watch(10);
+  CHECK(books.bill() == "//c 2 20");
+  CHECK(books.report().unseen_ends == 0);
+  CHECK(books.tracker().gpu_seconds().at("other") == 10);
+  CHECK(books.tracker().state().intervals.empty());
+}
+
+TEST_CASE("a container that outlives the agent is billed for the gap, and one that ends in it is not") {
+  Books books;
+  books.start("stays", {"whole"});
+  const std::string leaves = books.start("leaves", {"other"});
+  books.watch(4);
+  books.stop(leaves);
+  books.stop(books.start("unseen", {"other"}));
+  books.restart();
+  SECTION("a long gap") {
+    books.pass(96);
+    books.look();
+    CHECK(books.bill() == "//leaves 1 3; //stays 1 100; //unseen 1 0");
+  }
+  SECTION("a short gap") {
+    books.pass(1);
+    books.look();
+    CHECK(books.bill() == "//leaves 1 3; //stays 1 5; //unseen 1 0");
+  }
+  CHECK(books.report().unseen_ends == 2);
+}
+
+TEST_CASE("an agent that was stalled does not bill the stall to a container that ended in it") {
+  Books books;
+  const std::string run = books.start("c", {"whole"});
+  books.watch(4);
+  books.stop(run);
+  books.pass(3600);
+  books.look();
+  CHECK(books.bill() == "//c 1 3");
+}
+
+TEST_CASE("what an earlier boot left is not carried on") {
+  Books books;
+  books.kubelet_lists(Allocations{pod("p", "u", "other")});
+  books.start("c", {"whole"});
+  books.watch(4);
+  books.start("late", {"whole"});
+  books.pass(1);
+  books.restart("next boot");
+  books.watch(2);
+  CHECK(books.bill() == "//c 1 3; //late 1 0; team/p/main 2 4");
+}
+
+TEST_CASE("a clock step changes no length, and later time lies where the new clock says") {
+  for (const std::int64_t step : {86400, -86400}) {
+    Books books;
+    books.start("c", {"whole"});
+    books.watch(11);
+    books.write();
+    books.step_clock(step);
+    books.watch(5);
+    CHECK(books.bill() == "//c 1 15");
+    const usage::Period around_the_start{kEpochMs - 100'000, kEpochMs + 100'000};
+    CHECK(books.bill(around_the_start) == "//c 1 10");
+  }
+}
+
+TEST_CASE("a pod seen through its holding file and the kubelet is billed once") {
+  for (const std::string uid : {"u", ""}) {
+    for (const bool file_first : {true, false}) {
+      CAPTURE(uid, file_first);
+      Books books;
+      std::string run;
+      if (file_first) run = books.start("id", {"whole"}, "u");
+      if (!file_first) books.kubelet_lists(Allocations{pod("p", uid)});
+      books.watch(20);
+      books.write();
+      if (!file_first) run = books.start("id", {"whole"}, "u");
+      books.kubelet_lists(Allocations{pod("p", uid)});
+      books.watch(5);
+      books.restart();
+      books.stop(run);
+      books.watch(2);
+      books.stop(books.start("restarted", {"whole"}, "u"));
+      books.watch(4);
+      books.kubelet_lists(Allocations{});
+      books.watch(10);
+      CHECK(books.bill() == "team/p/main 1 30");
+      CHECK(books.report().unseen_ends == 0);
+    }
+  }
+}
+
+TEST_CASE("pods that share a GPU are each billed their fraction") {
+  for (const bool uids : {true, false}) {
+    Books books;
+    books.kubelet_lists(Allocations{pod("a", uids ? "ua" : "", "shared", 4), pod("b", uids ? "ub" : "", "shared", 12)});
+    books.look();
+    books.start("1", {"shared"}, "ua");
+    const std::string second = books.start("2", {"shared"}, "ub");
+    books.watch(9);
+    books.stop(second);
+    books.kubelet_lists(Allocations{pod("a", uids ? "ua" : "", "shared", 4)});
+    books.watch(12);
+    CHECK(books.bill() == (uids ? "team/a/main 1 5; team/b/main 1 6.75" : "team/a/main 1 5; team/b/main 1 6"));
+  }
+}
+
+TEST_CASE("a pod too short for the kubelet's answers is still billed") {
+  Books books;
+  books.kubelet_lists(Allocations{});
+  const std::string run = books.start("id", {"shared"}, "u");
+  books.watch(1);
+  books.stop(run);
+  books.watch(1);
+  SECTION("under its UID, as the smallest share") {
+    books.watch(10);
+    CHECK(books.bill() == "/uid:u/id 1 0.063");
+  }
+  SECTION("under its name, if that follows soon") {
+    books.write();
+    books.kubelet_lists(Allocations{pod("p", "u", "shared", 8)});
+    books.look();
+    CHECK(books.bill() == "team/p/main 1 1");
+  }
+}
+
+TEST_CASE("a GPU's next pod inherits nothing") {
+  for (const std::string uid : {"next", ""}) {
+    Books books;
+    const std::string run = books.start("id", {"whole"}, "first");
+    books.watch(100);
+    books.stop(run);
+    books.kubelet_lists(Allocations{pod("p", uid)});
+    books.watch(11);
+    CHECK(books.bill() == "/uid:first/id 1 100; team/p/main 1 10");
+  }
+}
+
+TEST_CASE("a new pod with an old name is another holding") {
+  Books books;
+  books.kubelet_lists(Allocations{pod("p", "first")});
+  books.watch(3);
+  books.kubelet_lists(std::nullopt);
+  books.watch(100);
+  books.kubelet_lists(Allocations{pod("p", "second")});
+  books.watch(3);
+  CHECK(books.bill() == "team/p/main 2 4");
+  CHECK(books.report().unseen_ends == 1);
+}
+
+TEST_CASE("a kubelet that is silent, or forgets a running pod, interrupts nothing") {
+  for (const auto& meanwhile : {std::optional<Allocations>(), std::optional(Allocations())}) {
+    Books books;
+    books.start("id", {"whole"}, "u");
+    books.kubelet_lists(Allocations{pod("p", "u")});
+    books.watch(3);
+    books.kubelet_lists(meanwhile);
+    books.watch(50);
+    books.kubelet_lists(Allocations{pod("p", "u")});
+    books.watch(3);
+    CHECK(books.bill() == "team/p/main 1 55");
+  }
+}
+
+TEST_CASE("a container outside Kubernetes is never taken for a pod") {
+  Books books;
+  books.start("c", {"whole"});
+  books.kubelet_lists(Allocations{pod("p", "")});
+  books.watch(3);
+  CHECK(books.bill() == "//c 1 2; team/p/main 1 2");
+}
+
+TEST_CASE("writes, repeated writes, restarts and clock steps at any moment change no bill") {
+  check_property("the bill is the containers' lifetimes", [] {
+    Books books;
+    std::vector<std::string> running;
+    std::uint64_t holdings = 0;
+    std::uint64_t seconds = 0;
+    books.look();
+    for (const int action : *rc::gen::container<std::vector<int>>(12, rc::gen::resize(100, rc::gen::inRange(0, 7)))) {
+      if (action == 0 || action == 1) running.push_back(books.start("c", {"whole"}));
+      if (action == 0 || action == 1) ++holdings;
+      if (action == 2 && !running.empty()) books.stop(running.front());
+      if (action == 2 && !running.empty()) running.erase(running.begin());
+      if (action == 3) books.step_clock(*rc::gen::inRange(-5000, 5000));
+      if (action == 4 || action == 5) books.write();
+      if (action == 5) books.forget();
+      if (action == 6) books.restart();
+      books.watch(1);
+      seconds += running.size();
+    }
+    books.look();
+    const usage::UsageReport report = books.report();
+    RC_ASSERT(report.total.holdings == holdings);
+    RC_ASSERT(report.total.gpu_milliseconds == seconds * 1000);
+  });
+}
+
+TEST_CASE("a report's names are numbered and sorted as a set would") {
+  check_property("with long common beginnings and zero bytes", [] {
+    const auto piece = rc::gen::element<std::string>("a", "\xff", std::string(1, '\0'), "1234567");
+    usage::NameTable table;
+    std::map<std::string, std::size_t> numbers;
+    for (const auto& pieces : *rc::gen::container<std::vector<std::vector<std::string>>>(
+             rc::gen::resize(4, rc::gen::container<std::vector<std::string>>(piece)))) {
+      const std::string name = join(pieces, "");
+      RC_ASSERT(table.number_of(name) == numbers.emplace(name, numbers.size()).first->second);
+    }
+    std::vector<std::uint32_t> in_order;
+    in_order.reserve(numbers.size());
+    for (const auto& [name, number] : numbers) in_order.push_back(number);
+    RC_ASSERT(table.sorted() == in_order);
+  });
+}
+
+TEST_CASE("a saved tracker that is damaged or newer is refused by name") {
+  CHECK_FAILS(parse_tracker_state("{\"version\": 1", "state"), "state is damaged");
+  CHECK_FAILS(parse_tracker_state("{\"version\": 1}", "state"), "state is damaged");
+  CHECK_FAILS(parse_tracker_state("{\"version\": 2}", "state"), "later release");
+}
+
+TEST_CASE("partitions and shares are measured against the whole card and the memory offered") {
+  const auto partition = [](unsigned number) {
+    return Gpu{.index = number,
+               .name = stable_name("0000:10:00.0", number),
+               .pci_address = "0000:10:00.0",
+               .partition = number,
+               .device_id = 0x74a1,
+               .vram_bytes = std::uint64_t{24} << 30};
+  };
+  const Inventory inventory{{partition(0), partition(1), partition(2)}, {{"absent", "0000:10:00.0"}}};
+  const Settings settings{.pools = {{.gpus = parse_selector("1"), .shared_by_memory = true, .reserve_gib = 4}}};
+  const usage::BilledGpus gpus = usage::billed_gpus(inventory, settings);
+  CHECK(usage::UsageInterval{.gpu = gpus.at(partition(0).name)}.fraction() == 0.25);
+  CHECK(usage::UsageInterval{.gpu = gpus.at(partition(1).name), .share_gib = 10}.fraction() == 0.125);
+  CHECK(gpus.at(partition(0).name).model == "0x74a1");
+}
+
+}  // namespace
+}  // namespace rocport::agent

@@ -1,1 +1,0 @@
-rocport_library(rocport_vfio rocport_grant)
