@@ -1,6 +1,16 @@
 find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
 pkg_check_modules(drm REQUIRED IMPORTED_TARGET libdrm)
-rocport_library(rocport_agent FOLDERS . labels metrics recorder cluster
+rocport_library(rocport_agent FOLDERS . labels metrics recorder
                 LIBRARIES rocport_cdi rocport_usage rocport_http rocport_service rocport_device_events PkgConfig::drm
-                          rocport_kube_api rocport_kubelet ${PROMETHEUS_CORE})
-rocport_program(rocport-agent SOURCES main.cpp LIBRARIES rocport_agent)
+                          ${PROMETHEUS_CORE})
+add_library(rocport_agent_main OBJECT main.cpp)
+target_link_libraries(rocport_agent_main PUBLIC rocport_agent)
+
+# Each defines link_to_cluster().
+rocport_library(rocport_agent_alone FOLDERS alone LIBRARIES rocport_agent)
+set(link rocport_agent_alone)
+if(ROCPORT_KUBERNETES)
+  rocport_library(rocport_agent_cluster FOLDERS cluster LIBRARIES rocport_agent rocport_kube_api rocport_kubelet)
+  set(link rocport_agent_cluster)
+endif()
+rocport_program(rocport-agent LIBRARIES rocport_agent_main ${link})

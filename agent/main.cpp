@@ -5,12 +5,10 @@
 #include <climits>
 #include <cstdlib>
 
+#include "agent/agent.hpp"
 #include "agent/metrics/metrics.hpp"
-#include "agent/node_watch.hpp"
-#include "core/grant/edits.hpp"
 #include "core/sys/command_line.hpp"
 #include "core/sys/error.hpp"
-#include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 #include "http/server.hpp"
@@ -23,14 +21,14 @@ namespace {
 constexpr std::chrono::milliseconds kTenantInterval{1000};
 // The extender waits for each admission onto a shared GPU to show in the Node's annotation.
 constexpr std::chrono::milliseconds kSharingInterval{300};
-// For what sends no event: health, the settings, a ROCm install, a deleted spec.
+// For what sends no event: health, a ROCm install, a deleted spec.
 constexpr std::chrono::seconds kHardwareInterval{3};
 constexpr std::chrono::seconds kSensorPatience{1};
 
 // Answers scrapes from the latest state and the sensors' present values.
 class Exporter {
  public:
-  Exporter(HostPaths paths, const node::Tasks& tasks) : paths_(std::move(paths)), tasks_(tasks) {}
+  Exporter(HostPaths paths, const Tasks& tasks) : paths_(std::move(paths)), tasks_(tasks) {}
 
   void show(NodeState state) {
     const std::scoped_lock lock(state_mutex_);
@@ -41,7 +39,7 @@ class Exporter {
     const std::scoped_lock lock(scrape_mutex_);
     const auto state = latest();
     return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-            .body = metrics_text(*state, read_cards(paths_, state->cards, reader_), tasks_.outcomes())};
+            .body = metrics_text(*state, read_cards(paths_, *state->node, reader_), tasks_.outcomes())};
   }
 
  private:
@@ -51,11 +49,11 @@ class Exporter {
   }
 
   const HostPaths paths_;
-  const node::Tasks& tasks_;
+  const Tasks& tasks_;
   std::mutex state_mutex_;
   std::shared_ptr<const NodeState> state_;
   std::mutex scrape_mutex_;
-  TimedReader reader_{kSensorPatience};
+  SensorReader reader_{kSensorPatience, SensorReader::Late::dropped};
 };
 
 // As the kubelet names its node unless it is told otherwise.
@@ -67,7 +65,8 @@ std::string default_node_name() {
 }
 
 int run_agent(const AgentOptions& options) {
-  if (!options.hook_path.starts_with('/')) throw UsageError("--hook-path must be absolute, as engines run it");
+  if (!options.hook_path.empty() && !options.hook_path.starts_with('/'))
+    throw UsageError("--hook-path must be absolute, as engines run it");
   if (options.node_name.empty()) throw UsageError("--node-name is empty; give the name of this node in the cluster");
   // Each connection has a thread, and with a heap for each, every one would keep a scrape's worth of memory.
   mallopt(M_ARENA_MAX, 1);
@@ -76,12 +75,12 @@ int run_agent(const AgentOptions& options) {
   node::confine_service();
 
   const HostPaths paths;
-  node::Tasks tasks;
+  Tasks tasks;
   node::DeviceEvents devices(paths);
-  NodeWatch node(paths, options, tasks);
+  Agent agent(paths, options, tasks, link_to_cluster(options, tasks));
   Exporter exporter(paths, tasks);
-  node.follow_hardware();
-  exporter.show(node.follow_tenants());
+  agent.follow_hardware();
+  exporter.show(agent.follow_tenants());
   const http::HttpServer server(
       listener, {{"GET", "/metrics", [&](std::string_view) { return exporter.scrape(); }},
                  {"GET", "/healthz", [](std::string_view) { return http::HttpResponse{.body = "ok\n"}; }}});
@@ -89,23 +88,23 @@ int run_agent(const AgentOptions& options) {
   service.announce_ready();
 
   auto hardware_due = std::chrono::steady_clock::now() + kHardwareInterval;
-  while (service.wait(node.shares_gpus() ? kSharingInterval : kTenantInterval, {devices.descriptor()})) {
+  while (service.wait(agent.shares_gpus() ? kSharingInterval : kTenantInterval, {devices.descriptor()})) {
     if (devices.changed() || std::chrono::steady_clock::now() >= hardware_due) {
-      node.follow_hardware();
+      agent.follow_hardware();
       hardware_due = std::chrono::steady_clock::now() + kHardwareInterval;
     }
-    exporter.show(node.follow_tenants());
+    exporter.show(agent.follow_tenants());
   }
   return 0;
 }
 
 void define_agent(Command& command) {
   auto& options = command.make_options<AgentOptions>();
-  options.hook_path = sibling_program(kHookProgram);
   options.node_name = default_node_name();
   command.option("--listen", options.listen, "ADDRESS:PORT for /metrics; \":PORT\" is every address");
   command.option("--cdi-spec", options.cdi_spec, "The CDI spec to keep fresh");
-  command.option("--hook-path", options.hook_path, "Where the engines find rocport-hook");
+  command.option("--hook-path", options.hook_path,
+                 "Where the engines find rocport-hook; it outranks the setting hook_path");
   command.option("--kubeconfig", options.kubeconfig,
                  fmt::format("Credentials for the API server; else {}, else the pod's own", kDefaultKubeconfig));
   command.option("--node-name", options.node_name, "This node's name; else DS_NODE_NAME, else the host's name");

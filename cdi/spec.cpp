@@ -1,9 +1,7 @@
 #include "cdi/spec.hpp"
 
 #include "core/grant/edits.hpp"
-#include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
-#include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 
 namespace rocport::cdi {
@@ -34,13 +32,13 @@ std::string qualified_cdi_name(std::string_view device) {
   return fmt::format("{}={}", kCdiKind, device);
 }
 
-std::string cdi_spec_text(const Inventory& inventory, const Settings& settings, const std::string& hook_path) {
+std::string cdi_spec_text(const Inventory& inventory, const SpecTerms& terms) {
   if (inventory.gpus.empty()) fail("there is no GPU to put in a CDI spec: {}", why_no_gpus(inventory));
   Json devices;
   Json all_nodes;
   for (const Gpu& gpu : inventory.gpus) {
     Json nodes;
-    for (const DeviceNode& node : nodes_of(gpu, settings.card_nodes)) {
+    for (const DeviceNode& node : nodes_of(gpu, terms.card_nodes)) {
       nodes.push_back(device_node(node.path));
       all_nodes.push_back(nodes.back());
     }
@@ -49,7 +47,7 @@ std::string cdi_spec_text(const Inventory& inventory, const Settings& settings, 
   }
   devices.push_back(device("all", all_nodes));
 
-  Json hook = hook_entry(hook_path, Door::cdi);
+  Json hook = hook_entry(terms.hook_path, Door::cdi);
   hook["hookName"] = "createRuntime";
   Json spec;
   spec["cdiVersion"] = kCdiVersion;
@@ -59,19 +57,6 @@ std::string cdi_spec_text(const Inventory& inventory, const Settings& settings, 
   spec["containerEdits"]["hooks"].push_back(std::move(hook));
   spec["devices"] = std::move(devices);
   return dump_json(spec, 2) + "\n";
-}
-
-bool install_cdi_spec(const std::string& path, const std::string& text) {
-  constexpr mode_t readable = 0644;
-  const auto old = status_of(path);
-  if (old && !S_ISREG(old->st_mode)) fail("cannot write a CDI spec to {}: it is not an ordinary file", path);
-  if (old && (old->st_mode & 07777) == readable && std::cmp_equal(old->st_size, text.size()) &&
-      read_file_if_present(path, text.size()) == text) {
-    return false;
-  }
-  make_directories(parent_of(path));
-  write_atomically(path, text, {.mode = readable, .keep_attributes = false});
-  return true;
 }
 
 }  // namespace rocport::cdi

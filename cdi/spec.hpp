@@ -4,7 +4,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/config/settings.hpp"
+#include "cdi/claims.hpp"
 #include "core/host/inventory.hpp"
 
 namespace rocport::cdi {
@@ -19,9 +19,6 @@ std::string qualified_cdi_name(std::string_view device);
 // The text of the spec: each index, each stable name, and "all". With card_nodes set, it needs Detail::cards.
 // While the driver is at work an index could name the wrong GPU, so there are none.
 // A spec must name a device, so no GPU is an error.
-std::string cdi_spec_text(const Inventory& inventory, const Settings& settings, const std::string& hook_path);
-
-// Writes atomically and readable by all, creating the folder. Returns false, and writes nothing, if it is so already.
-bool install_cdi_spec(const std::string& path, const std::string& text);
+std::string cdi_spec_text(const Inventory& inventory, const SpecTerms& terms);
 
 }  // namespace rocport::cdi

@@ -76,6 +76,11 @@ SpecFile describe_spec(const YAML::Node& root, const std::string& path) {
     if (host_path.starts_with('/')) file.host_paths.push_back(host_path);
     if (base_name(host_path) == kHookProgram) file.calls_our_hook = true;
   }
+  // hook_path may give the program another name.
+  for (const YAML::Node& hook : items_of(field_of(root, "containerEdits"), "hooks")) {
+    const std::vector<YAML::Node> arguments = items_of(hook, "args");
+    if (!arguments.empty() && arguments.front().Scalar() == kHookProgram) file.calls_our_hook = true;
+  }
   return file;
 }
 

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "cdi/generate.hpp"
+#include "cdi/writer.hpp"
 
 namespace rocport::cdi {
 

@@ -2,7 +2,6 @@
 #include "cdi/spec_file.hpp"
 #include "cdi/validate.hpp"
 #include "cli/commands.hpp"
-#include "core/grant/edits.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
@@ -17,13 +16,10 @@ struct CdiOptions {
   std::string file;
 };
 
-cdi::WantedSpec spec_for_this_host() {
-  return cdi::wanted_cdi_spec(HostPaths(), sibling_program(kHookProgram));
-}
-
 int generate_spec(const CdiOptions& options) {
   if (options.output.empty()) throw UsageError("--output needs a file, or - for standard output");
-  const cdi::WantedSpec wanted = spec_for_this_host();
+  const cdi::WantedSpec wanted =
+      cdi::wanted_cdi_spec(HostPaths(), options.output == "-" ? std::string(cdi::kDefaultCdiSpec) : options.output);
   if (!wanted.text && !options.if_present) fail("there is no GPU to put in a CDI spec: {}", wanted.why_none);
   print(options.output == "-" ? wanted.text.value_or("") : cdi::apply_cdi_spec(options.output, wanted) + "\n");
   return 0;
@@ -38,7 +34,7 @@ std::vector<std::string> name_row(const cdi::CdiDevice& device, const std::vecto
 }
 
 int list_names() {
-  const cdi::WantedSpec wanted = spec_for_this_host();
+  const cdi::WantedSpec wanted = cdi::wanted_cdi_spec(HostPaths(), std::string(cdi::kDefaultCdiSpec));
   const std::vector<cdi::SpecFile> files = cdi::read_spec_files(cdi::standard_cdi_folders());
   cdi::SpecFile known = cdi::parse_spec_file(wanted.text.value_or(""), "");
   for (const cdi::SpecFile& file : files) {
@@ -55,7 +51,8 @@ int list_names() {
 int validate_spec(const CdiOptions& options) {
   const std::vector<std::string> folders = cdi::standard_cdi_folders();
   const std::string path = options.file.empty() ? cdi::installed_cdi_spec(folders) : options.file;
-  const std::vector<cdi::SpecFault> faults = cdi::validate_cdi_spec(path, spec_for_this_host(), folders);
+  const std::vector<cdi::SpecFault> faults =
+      cdi::validate_cdi_spec(path, cdi::wanted_cdi_spec(HostPaths(), path), folders);
   for (const cdi::SpecFault& fault : faults) log_event("{}; {}", fault.text, fault.remedy);
   if (faults.empty()) print(fmt::format("{} is up to date, and no other file claims its names\n", printable(path)));
   return faults.empty() ? 0 : 1;
@@ -68,6 +65,10 @@ void define_cdi(Command& command) {
   generate.flag("--if-present", options.if_present, "With no GPU, remove the old spec and succeed");
   generate.action([&options] { return generate_spec(options); });
 
+  command.subcommand("remove", "Remove rocport's spec, as before the hook is taken away").action([] {
+    print(cdi::apply_cdi_spec(std::string(cdi::kDefaultCdiSpec), {.why_none = "it is not wanted"}) + "\n");
+    return 0;
+  });
   command.subcommand("list", "Show each CDI name, and the spec that engines take it from").action(list_names);
 
   Command validate = command.subcommand("validate", "Say what is stale in the spec, and who else claims its names");

@@ -28,8 +28,8 @@ std::string installed_program(std::string_view name) {
 }
 
 // The owner of a rootless engine keeps the undo records at home.
-runtime_config::EnginePaths paths_of_this_user() {
-  runtime_config::EnginePaths paths;
+HostPaths paths_of_this_user() {
+  HostPaths paths;
   const char* home = std::getenv("HOME");
   if (geteuid() != 0 && home != nullptr && home[0] == '/') paths.state = std::string(home) + "/.local/state/rocport";
   return paths;
@@ -52,17 +52,17 @@ int run_configure(const ConfigureOptions& options) {
   runtime_config::ConfigureRequest request = options.request;
   if (request.remove && request.make_default) throw UsageError("--remove also undoes --default; give one of the two");
   request.engine = *std::ranges::find(runtime_config::kEngines, options.engine, runtime_config::name_of);
-  const runtime_config::EnginePaths paths = paths_of_this_user();
+  const HostPaths paths = paths_of_this_user();
   if (!request.remove) request.shim = installed_program("rocport-runtime");
   if (!request.remove) request.hook = installed_program("rocport-hook");
   // The settings are about to be edited, and to matter to every container.
-  if (request.make_default) read_settings(paths.settings());
+  if (request.make_default) read_settings(paths.settings);
   runtime_config::ConfigureOutcome outcome = runtime_config::configure_engine(request, paths);
   if (!request.remove) {
     outcome.notes.push_back(fmt::format(
         "a container with a GPU, also one that only has --device /dev/kfd and /dev/dri, is lent the host's ROCm at "
         "/opt/rocm, read-only; to turn that off, set rocm = \"none\" in {}",
-        paths.settings()));
+        paths.settings));
   }
   report_changes(outcome, request.dry_run);
   return 0;

@@ -7,6 +7,7 @@
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 #include "core/sys/utc.hpp"
+#include "node/monitor.hpp"
 
 namespace rocport::cli {
 namespace {
@@ -17,22 +18,16 @@ struct ListOptions {
 };
 
 struct Listing {
-  Inventory inventory;
+  node::NodeSnapshot node;
   std::vector<RocmTree> trees;
   std::string why_no_tree;
   // Nothing where they cannot be known.
-  std::optional<Settings> settings;
   std::optional<std::vector<Holding>> holdings;
 };
 
 std::vector<Holding> holders_of(const Gpu& gpu, std::vector<Holding> holdings) {
   std::erase_if(holdings, [&](const Holding& holding) { return !holding.holds(gpu.name); });
   return holdings;
-}
-
-bool is_exclusive(const Gpu& gpu, const Settings& settings) {
-  const Pool* pool = pool_of(settings, gpu);
-  return pool != nullptr && pool->exclusive;
 }
 
 template <typename Value>
@@ -48,17 +43,18 @@ Json holders_json(const std::vector<Holding>& holdings) {
   Json holders = Json::array();
   for (const Holding& holding : holdings) {
     Json& entry = holders.emplace_back();
-    entry["container_id"] = holding.container_id;
+    entry["container_id"] = holding.holder.container;
     entry["pid"] = holding.key.process.pid;
     entry["since"] = utc_text(holding.since.wall_ms);
     entry["door"] = holding.door;
-    entry["pod_uid"] = or_null(holding.pod_uid);
+    entry["pod_uid"] = or_null(holding.holder.pod_uid);
     entry["starting"] = holding.key.reserved;
   }
   return holders;
 }
 
-Json gpu_json(const Gpu& gpu, const Listing& listing) {
+Json gpu_json(const node::GpuStatus& status, const Listing& listing) {
+  const Gpu& gpu = status.gpu;
   Json entry;
   entry["index"] = gpu.index;
   entry["id"] = gpu.name;
@@ -69,19 +65,19 @@ Json gpu_json(const Gpu& gpu, const Listing& listing) {
   entry["gfx_target"] = or_null(gpu.gfx_target);
   entry["cu_count"] = or_null(gpu.cu_count);
   entry["vram_bytes"] = or_null(gpu.vram_bytes);
-  entry["numa_node"] = or_null(gpu.numa_node);
+  entry["numa_node"] = or_null(gpu.card->numa_node);
   entry["card_minor"] = or_null(gpu.card_minor);
   entry["kfd_node"] = gpu.kfd_node;
   entry["kfd_gpu_id"] = or_null(gpu.kfd_gpu_id);
   entry["plugin_id"] = gpu.plugin_id;
   entry["device_id"] = fmt::format("0x{:04x}", gpu.device_id);
-  entry["product_name"] = or_null(gpu.product_name);
+  entry["product_name"] = or_null(gpu.card->product_name);
   entry["hive_id"] = or_null(gpu.hive_id == 0 ? "" : std::to_string(gpu.hive_id));
   entry["xcc_count"] = gpu.xcc_count;
-  entry["compute_partition"] = or_null(gpu.compute_partition);
-  entry["memory_partition"] = or_null(gpu.memory_partition);
-  entry["unified_memory"] = gpu.unified_memory;
-  entry["exclusive"] = listing.settings ? Json(is_exclusive(gpu, *listing.settings)) : Json();
+  entry["compute_partition"] = or_null(gpu.card->compute_partition);
+  entry["memory_partition"] = or_null(gpu.card->memory_partition);
+  entry["unified_memory"] = gpu.card->unified_memory;
+  entry["exclusive"] = listing.node.settings ? Json(status.policy.exclusive) : Json();
   entry["holders"] = listing.holdings ? holders_json(holders_of(gpu, *listing.holdings)) : Json();
   return entry;
 }
@@ -89,8 +85,8 @@ Json gpu_json(const Gpu& gpu, const Listing& listing) {
 std::string listing_json(const Listing& listing) {
   Json json;
   for (const char* key : {"gpus", "not_offered", "rocm"}) json[key] = Json::array();
-  for (const Gpu& gpu : listing.inventory.gpus) json["gpus"].push_back(gpu_json(gpu, listing));
-  for (const UnavailableGpu& absent : listing.inventory.unavailable) {
+  for (const node::GpuStatus& gpu : listing.node.gpus) json["gpus"].push_back(gpu_json(gpu, listing));
+  for (const UnavailableGpu& absent : listing.node.inventory.unavailable) {
     Json& entry = json["not_offered"].emplace_back();
     entry["id"] = absent.name;
     entry["pci_address"] = or_null(absent.pci_address);
@@ -117,22 +113,23 @@ std::string or_dash(std::optional<unsigned> number, std::string_view prefix = ""
 std::string memory_text(const Gpu& gpu) {
   if (!gpu.vram_bytes) return "-";
   return fmt::format("{:.1f} GiB{}", static_cast<double>(*gpu.vram_bytes) / (1 << 30),
-                     gpu.unified_memory ? " unified" : "");
+                     gpu.card->unified_memory ? " unified" : "");
 }
 
 // Every held or exclusive GPU, with a row for each holder.
 std::string holders_text(const Listing& listing) {
   if (!listing.holdings) return "";
   std::vector<std::vector<std::string>> rows = {{"GPU", "ACCESS", "HOLDER", "PID", "SINCE", "POD UID"}};
-  for (const Gpu& gpu : listing.inventory.gpus) {
-    const bool exclusive = listing.settings && is_exclusive(gpu, *listing.settings);
-    const std::string access = exclusive ? "exclusive" : listing.settings ? "open" : "-";
+  for (const auto& [gpu, health, policy, capacity] : listing.node.gpus) {
+    const bool exclusive = policy.exclusive;
+    const std::string access = exclusive ? "exclusive" : listing.node.settings ? "open" : "-";
     const std::vector<Holding> holders = holders_of(gpu, *listing.holdings);
     if (exclusive && holders.empty()) rows.push_back({or_dash(gpu.index), access, "-", "-", "-", "-"});
     for (const Holding& holding : holders) {
-      rows.push_back({or_dash(gpu.index), access, holding.container_id + (holding.key.reserved ? " (starting)" : ""),
+      rows.push_back({or_dash(gpu.index), access,
+                      holding.holder.container + (holding.key.reserved ? " (starting)" : ""),
                       std::to_string(holding.key.process.pid), utc_text(holding.since.wall_ms / 1000 * 1000),
-                      or_dash(holding.pod_uid)});
+                      or_dash(holding.holder.pod_uid)});
     }
   }
   return rows.size() > 1 ? "\n" + aligned_table(rows) : "";
@@ -141,17 +138,18 @@ std::string holders_text(const Listing& listing) {
 std::string listing_text(const Listing& listing) {
   std::vector<std::vector<std::string>> rows = {
       {"INDEX", "ID", "PCI", "UUID", "KFD", "RENDER", "CARD", "TARGET", "CUS", "MEMORY", "NUMA", "MODE"}};
-  for (const Gpu& gpu : listing.inventory.gpus) {
-    const std::string mode = gpu.compute_partition + (gpu.memory_partition.empty() ? "" : "/" + gpu.memory_partition);
+  for (const Gpu& gpu : listing.node.inventory.gpus) {
+    const std::string mode =
+        gpu.card->compute_partition + (gpu.card->memory_partition.empty() ? "" : "/" + gpu.card->memory_partition);
     rows.push_back({or_dash(gpu.index), gpu.name, gpu.pci_address, or_dash(uuid_of(gpu)), or_dash(gpu.kfd_node),
                     or_dash(gpu.render_minor, "renderD"), or_dash(gpu.card_minor, "card"), or_dash(gpu.gfx_target),
-                    or_dash(gpu.cu_count), memory_text(gpu), or_dash(gpu.numa_node), or_dash(mode)});
+                    or_dash(gpu.cu_count), memory_text(gpu), or_dash(gpu.card->numa_node), or_dash(mode)});
   }
   std::string text = aligned_table(rows);
-  if (listing.inventory.gpus.empty()) {
-    text = fmt::format("No GPU: {}\n", why_no_gpus({.has_driver = listing.inventory.has_driver}));
+  if (listing.node.inventory.gpus.empty()) {
+    text = fmt::format("No GPU: {}\n", why_no_gpus({.has_driver = listing.node.inventory.has_driver}));
   }
-  for (const UnavailableGpu& absent : listing.inventory.unavailable) {
+  for (const UnavailableGpu& absent : listing.node.inventory.unavailable) {
     const bool whole_card = absent.name == stable_name(absent.pci_address, std::nullopt);
     text += fmt::format("Not offered: {}: {}\n", whole_card ? absent.pci_address : absent.name, absent.reason);
   }
@@ -169,26 +167,20 @@ std::string listing_text(const Listing& listing) {
 Listing read_dump(const std::string& folder) {
   if (!status_of(folder + "/.")) fail_errno("cannot read the sysfs dump {}", quote(folder));
   const bool holds_sys = status_of(folder + "/sys") && !status_of(folder + "/devices");
-  return {read_inventory({.sys = holds_sys ? folder + "/sys" : folder, .dev = ""})};
+  return {node::judge_node(read_inventory({.sys = holds_sys ? folder + "/sys" : folder, .dev = ""}), std::nullopt)};
 }
 
 // The GPU table is most wanted when something else is broken.
 Listing read_host() {
   const HostPaths paths;
-  Listing listing{read_inventory(paths)};
-  try {
-    Settings settings = read_settings(paths.settings);
-    for (const Gpu& gpu : listing.inventory.gpus) pool_of(settings, gpu);  // refuses a GPU in two pools
-    listing.settings = std::move(settings);
-  } catch (const Error& error) {
-    log_event("the settings are left out: {}", error.what());
-  }
+  Listing listing{node::NodeMonitor(paths).look_once(node::NodeMonitor::Checks::none)};
+  if (!listing.node.settings) log_event("the settings are left out: {}", listing.node.settings_trouble);
   try {
     listing.holdings = live_holdings(paths);
   } catch (const Error& error) {
     log_event("holders are left out: {}", error.what());
   }
-  listing.trees = find_rocm_trees(paths, listing.settings.value_or(Settings()).rocm_prefixes);
+  listing.trees = find_rocm_trees(paths, listing.node.settings.value_or(Settings()).rocm_prefixes);
   if (listing.trees.empty()) listing.why_no_tree = why_no_rocm_tree(paths);
   return listing;
 }

@@ -21,7 +21,7 @@ int report_usage(const UsageOptions& options) {
                                .period = usage::parse_period(options.from, options.to),
                                .by = options.by,
                                .decimals = static_cast<unsigned>(options.decimals)};
-  if (request.ledgers.empty()) request.ledgers = {ledger_path(HostPaths())};
+  if (request.ledgers.empty()) request.ledgers = {HostPaths().ledger()};
   if (!options.prices.empty()) request.prices = usage::parse_prices(read_file(options.prices, kMiB), options.prices);
   const usage::UsageReport report = usage::make_report(request);
   const auto text_of = options.format == "json"  ? usage::report_json

@@ -1,14 +1,13 @@
 #include <algorithm>
 
-#include "cdi/generate.hpp"
 #include "cdi/spec.hpp"
 #include "cdi/spec_file.hpp"
 #include "cdi/validate.hpp"
+#include "cdi/writer.hpp"
 #include "cli/commands.hpp"
 #include "cli/vfio/hypervisor_settings.hpp"
 #include "cli/vfio/passthrough.hpp"
 #include "cli/vfio/saved.hpp"
-#include "core/grant/edits.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
@@ -82,7 +81,7 @@ void refresh_spec(const HostPaths& paths, bool even_if_missing) {
   try {
     const std::string path = cdi::installed_cdi_spec(cdi::standard_cdi_folders());
     if (!even_if_missing && !status_of(path)) return;
-    log_line(cdi::apply_cdi_spec(path, cdi::wanted_cdi_spec(paths, sibling_program(kHookProgram))));
+    log_line(cdi::apply_cdi_spec(path, cdi::wanted_cdi_spec(paths, path)));
   } catch (const Error& error) {
     log_event("the CDI spec is stale ({}); run `rocport cdi generate`", error.what());
   }

@@ -24,27 +24,41 @@ std::string report_text(const Json& object, std::string_view key) {
   return report_field(object, key, Json::value_t::string);
 }
 
-std::uint64_t report_gib(const Json& object, std::string_view key) {
+unsigned report_gib(const Json& object, std::string_view key) {
   const std::uint64_t gib = report_field(object, key, Json::value_t::number_unsigned);
   if (gib > kLargestGib) fail("the annotation {} has an impossible \"{}\" of {}", kReportAnnotation, key, gib);
   return gib;
+}
+
+// Version 1 writes a whole GPU as its size.
+Assignment read_holder(const Json& entry, const ReportedGpu& gpu) {
+  const std::string pod = report_text(entry, "pod");
+  const std::size_t slash = pod.find('/');
+  const unsigned gib = report_gib(entry, "gib");
+  return {{slash == std::string::npos ? "" : pod.substr(0, slash), pod.substr(slash + 1), "",
+           report_text(entry, "container")},
+          gpu.name,
+          !gpu.shared && gib == gpu.total_gib ? Portion() : Portion::memory(gib)};
 }
 
 }  // namespace
 
 std::uint64_t ReportedGpu::free_gib() const {
   std::uint64_t left = total_gib;
-  for (const ReportedHolder& holder : holders) left -= std::min(left, holder.gib);
+  for (const Assignment& each : holders) left -= std::min<std::uint64_t>(left, each.portion.gib_of(total_gib));
   return left;
 }
 
 std::string write_node_report(NodeReport report) {
   Json gpus = Json::array();
   for (ReportedGpu& gpu : report.gpus) {
-    std::ranges::sort(gpu.holders, {}, [](const ReportedHolder& each) { return std::tie(each.pod, each.container); });
+    std::ranges::sort(gpu.holders, {}, [](const Assignment& each) {
+      return std::pair(each.holder.qualified_pod(), each.holder.container);
+    });
     Json holders = Json::array();
-    for (const ReportedHolder& holder : gpu.holders) {
-      holders.push_back({{"pod", holder.pod}, {"container", holder.container}, {"gib", holder.gib}});
+    for (const auto& [holder, name, portion] : gpu.holders) {
+      holders.push_back(
+          {{"pod", holder.qualified_pod()}, {"container", holder.container}, {"gib", portion.gib_of(gpu.total_gib)}});
     }
     gpus.push_back({{"name", gpu.name},
                     {"model", gpu.model},
@@ -71,7 +85,7 @@ NodeReport read_node_report(std::string_view text) {
                     .total_gib = report_gib(entry, "total_gib"),
                     .healthy = report_field(entry, "healthy", Json::value_t::boolean)};
     for (const Json& holder : report_field(entry, "holders", Json::value_t::array)) {
-      gpu.holders.push_back({report_text(holder, "pod"), report_text(holder, "container"), report_gib(holder, "gib")});
+      gpu.holders.push_back(read_holder(holder, gpu));
     }
     report.gpus.push_back(std::move(gpu));
   }

@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/holdings/assignment.hpp"
 #include "core/sys/json_fwd.hpp"
 
 // What the agent publishes about its node, for the extender and `kubectl rocport`.
@@ -15,22 +16,14 @@ namespace rocport::kube {
 
 constexpr std::string_view kReportAnnotation = "rocport/gpus";
 
-// A container that the kubelet has admitted onto a GPU.
-struct ReportedHolder {
-  std::string pod;  // "namespace/name"
-  std::string container;
-  std::uint64_t gib = 0;  // its share; on a whole GPU, the GPU's size
-
-  bool operator==(const ReportedHolder&) const = default;
-};
-
 struct ReportedGpu {
   std::string name;  // the stable name, as in CDI
   std::string model;
   bool shared = false;
-  std::uint64_t total_gib = 0;  // if shared, exactly what the plugin offers
+  unsigned total_gib = 0;  // if shared, exactly what the plugin offers
   bool healthy = true;
-  std::vector<ReportedHolder> holders;
+  // The containers that the kubelet has admitted onto it.
+  std::vector<Assignment> holders;
 
   // What no holder has, whatever the health. Never below 0.
   std::uint64_t free_gib() const;

@@ -10,7 +10,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 #include "kube/fit.hpp"
-#include "node/shares.hpp"
+#include "kube/kubelet/device_ids.hpp"
 
 namespace rocport::plugin {
 namespace {
@@ -22,10 +22,10 @@ constexpr std::uint64_t kOccupyingBytes = 64 * kMiB;
 using IdsByGpu = std::map<std::size_t, std::set<std::string_view>>;
 
 std::optional<std::size_t> find_gpu(const Resource& resource, std::string_view id) {
-  const auto share = resource.is_shared() ? node::parse_share_id(id) : std::nullopt;
-  const auto found = std::ranges::find_if(resource.gpus, [&](const OfferedGpu& each) {
+  const auto share = resource.is_shared() ? kube::parse_share_id(id) : std::nullopt;
+  const auto found = std::ranges::find_if(resource.gpus, [&](const node::GpuStatus& each) {
     if (!resource.is_shared()) return each.gpu.plugin_id == id;
-    return share && each.gpu.name == share->gpu_name && share->unit < each.shared_gib;
+    return share && each.gpu.name == share->gpu_name && share->unit < each.capacity.offered_gib;
   });
   return found == resource.gpus.end() ? std::nullopt : std::optional(found - resource.gpus.begin());
 }
@@ -35,7 +35,7 @@ IdsByGpu check_ids(const Resource& resource, const Ids& ids) {
   for (const std::string_view id : ids) {
     const auto at = find_gpu(resource, id);
     if (!at) fail("{} has no device {}; `rocport list` shows this node's GPUs", resource.name, quote(id));
-    const OfferedGpu& offered = resource.gpus[*at];
+    const node::GpuStatus& offered = resource.gpus[*at];
     if (!offered.health.healthy()) fail("{} is unhealthy: {}", offered.gpu.name, offered.health.reason);
     if (!found[*at].insert(id).second) fail("the request names {} twice", quote(id));
   }
@@ -144,7 +144,8 @@ Allocation allocate_devices(const Resource& resource, const Ids& ids, Handover h
   if (resource.is_shared()) {
     check_one_gpu(resource, found, ids.size());
     allocation.variables["ROCPORT_GPU_MEM_SHARE_GIB"] = std::to_string(ids.size());
-    allocation.variables["ROCPORT_GPU_MEM_TOTAL_GIB"] = std::to_string(resource.gpus[found.begin()->first].total_gib);
+    allocation.variables["ROCPORT_GPU_MEM_TOTAL_GIB"] =
+        std::to_string(resource.gpus[found.begin()->first].capacity.usable_gib);
     allocation.description = fmt::format("{} GiB of ", ids.size());
   }
   std::vector<std::string> names;

@@ -9,9 +9,6 @@
 namespace rocport::plugin {
 namespace {
 
-// A new kubelet's socket appears an instant before it listens, so the first retries are quick.
-constexpr std::chrono::milliseconds kFirstPause{1};
-constexpr std::chrono::milliseconds kLongestPause{1000};
 constexpr std::chrono::seconds kPatienceForStream{30};
 
 // AMD's name: amd.com/gpu listens on amd.com_gpu.
@@ -64,7 +61,7 @@ Endpoint::Clock::time_point Endpoint::keep_registered() {
     registered_at_.reset();
   }
   if (kubelet_changed && kubelet) {
-    pause_ = kFirstPause;
+    pauses_.reset();
   } else if (Clock::now() < next_attempt_) {
     return next_attempt_;
   }
@@ -72,12 +69,11 @@ Endpoint::Clock::time_point Endpoint::keep_registered() {
     try_to_register();
     log_event("{}: registered with the kubelet", resource_);
     registered_at_ = Clock::now();
-    last_trouble_.clear();
+    trouble_.clear();
     return Clock::time_point::max();
   } catch (const Error& error) {
-    if (std::exchange(last_trouble_, error.what()) != error.what()) log_event("{}: {}", resource_, error.what());
-    pause_ = kubelet ? std::clamp(2 * pause_, kFirstPause, kLongestPause) : kLongestPause;
-    return next_attempt_ = Clock::now() + pause_;
+    trouble_.say(fmt::format("{}: {}", resource_, error.what()));
+    return next_attempt_ = Clock::now() + (kubelet ? pauses_.next() : kLongestPause);
   }
 }
 

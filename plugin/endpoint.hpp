@@ -4,6 +4,8 @@
 #include <optional>
 #include <string>
 
+#include "core/sys/back_off.hpp"
+#include "core/sys/output.hpp"
 #include "plugin/server.hpp"
 #include "plugin/sockets.hpp"
 
@@ -22,6 +24,8 @@ class Endpoint {
   Clock::time_point keep_registered();
 
  private:
+  static constexpr std::chrono::seconds kLongestPause{1};
+
   // Nothing while the registration holds.
   std::optional<std::string> why_registration_lapsed() const;
   void try_to_register();
@@ -35,8 +39,9 @@ class Endpoint {
   std::optional<SocketIdentity> kubelet_;
   std::optional<Clock::time_point> registered_at_;
   Clock::time_point next_attempt_;
-  std::chrono::milliseconds pause_{};
-  std::string last_trouble_;
+  // A new kubelet's socket appears an instant before it listens, so the first retries are quick.
+  BackOff pauses_{std::chrono::milliseconds(2), kLongestPause};
+  LogOnce trouble_;
 };
 
 }  // namespace rocport::plugin

@@ -1,7 +1,5 @@
-#include "core/grant/edits.hpp"
 #include "core/sys/command_line.hpp"
 #include "core/sys/error.hpp"
-#include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 #include "plugin/daemon.hpp"
 
@@ -26,8 +24,8 @@ PluginOptions options_from(const PluginFlags& flags) {
         quote(flags.memory_unit)));
   }
   PluginOptions options = flags.options;
-  if (options.hook_path.empty()) options.hook_path = sibling_program(kHookProgram);
-  for (const std::string& path : {options.hook_path, options.cdi_spec, options.kubelet_folder}) {
+  for (const std::string& path :
+       {options.hook_path.empty() ? "/" : options.hook_path, options.cdi_spec, options.kubelet_folder}) {
     if (!path.starts_with('/')) throw UsageError(fmt::format("{} is not an absolute path", quote(path)));
   }
   options.naming = flags.naming == "mixed" ? Naming::mixed : Naming::single;
@@ -56,7 +54,7 @@ void define_plugin(Command& command) {
                "Hand out a whole GPU even while another process holds memory on it");
   command.option("--cdi-spec", flags.options.cdi_spec, "The CDI spec to write");
   command.option("--hook-path", flags.options.hook_path,
-                 "Where the engine finds rocport-hook, if not beside this program");
+                 "Where the engine finds rocport-hook; it outranks the setting hook_path");
   command.option("--plugin-dir", flags.options.kubelet_folder, "The folder of the kubelet's kubelet.sock");
   accept_inherited_flags(command, flags);
   command.action([&flags] {

@@ -5,7 +5,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 #include "kube/fit.hpp"
-#include "node/shares.hpp"
+#include "kube/kubelet/device_ids.hpp"
 
 namespace rocport::plugin {
 namespace {
@@ -13,38 +13,31 @@ namespace {
 // The kubelet drops a list of more than 4 MiB, and shows a capacity of 0.
 constexpr std::uint64_t kMostShareIds = 1 << 16;
 
-// As "cpx_nps4"; empty for a GPU that cannot be split.
-std::string partition_mode(const Gpu& gpu) {
-  if (gpu.compute_partition.empty() || gpu.memory_partition.empty()) return "";
-  return lower_case(gpu.compute_partition + "_" + gpu.memory_partition);
-}
-
 }  // namespace
 
 bool Resource::is_shared() const {
   return name == kube::kShareResource;
 }
 
-Resources offer_resources(const std::vector<WatchedGpu>& gpus, const Inventory& inventory, const Settings& settings,
-                          Naming naming) {
+Resources offer_resources(const node::NodeSnapshot& node, Naming naming) {
   Resources resources;
-  const auto add = [&](const std::string& name, OfferedGpu gpu) {
-    resources.try_emplace(name, Resource{name, {}, settings.card_nodes}).first->second.gpus.push_back(std::move(gpu));
+  const auto add = [&](const std::string& name, const node::GpuStatus& gpu) {
+    resources.try_emplace(name, Resource{name, {}, node.settings && node.settings->card_nodes})
+        .first->second.gpus.push_back(gpu);
   };
   std::set<std::string> modes;
   std::uint64_t share_ids = 0;
-  for (const auto& [gpu, health] : gpus) {
-    const bool present = health.fault != Fault::vanished;
-    if (const auto gib = node::shared_gib(settings, inventory, gpu)) {
+  for (const node::GpuStatus& each : node.gpus) {
+    if (each.is_shared()) {
       // Memory that is gone is no capacity, and the extender must not count on it.
-      if (!present || *gib == 0) continue;
-      add(std::string(kube::kShareResource), {gpu, health, *gib, node::usable_gib(inventory, gpu)});
-      share_ids += *gib;
+      if (!each.is_present() || each.capacity.offered_gib == 0) continue;
+      add(std::string(kube::kShareResource), each);
+      share_ids += each.capacity.offered_gib;
       continue;
     }
-    const std::string mode = partition_mode(gpu);
-    if (present && !mode.empty()) modes.insert(mode);
-    add("amd.com/" + (naming == Naming::mixed && !mode.empty() ? mode : "gpu"), {gpu, health});
+    const std::string mode = each.gpu.card->mode();
+    if (each.is_present() && !mode.empty()) modes.insert(mode);
+    add("amd.com/" + (naming == Naming::mixed && !mode.empty() ? mode : "gpu"), each);
   }
   if (naming == Naming::single && modes.size() > 1) {
     fail("the GPUs are in different partition modes ({}); split them alike, or use --resource_naming_strategy=mixed",
@@ -58,11 +51,11 @@ Resources offer_resources(const std::vector<WatchedGpu>& gpus, const Inventory& 
 
 std::vector<ListedDevice> list_devices(const Resource& resource) {
   std::vector<ListedDevice> devices;
-  for (const OfferedGpu& each : resource.gpus) {
-    if (!resource.is_shared()) devices.push_back({each.gpu.plugin_id, each.health.healthy(), each.gpu.numa_node});
+  for (const node::GpuStatus& each : resource.gpus) {
+    if (!resource.is_shared()) devices.push_back({each.gpu.plugin_id, each.health.healthy(), each.gpu.card->numa_node});
     // With NUMA hints the kubelet would pick some of a share's ids itself, on any GPU.
-    for (unsigned unit = 0; unit < each.shared_gib; ++unit) {
-      devices.push_back({node::share_id(each.gpu, unit), each.health.healthy()});
+    for (unsigned unit = 0; each.is_shared() && unit < each.capacity.offered_gib; ++unit) {
+      devices.push_back({kube::share_id(each.gpu, unit), each.health.healthy()});
     }
   }
   return devices;
@@ -71,8 +64,8 @@ std::vector<ListedDevice> list_devices(const Resource& resource) {
 std::string summary_of(const Resource& resource) {
   unsigned healthy = 0;
   unsigned all = 0;
-  for (const OfferedGpu& each : resource.gpus) {
-    const unsigned devices = resource.is_shared() ? each.shared_gib : 1;
+  for (const node::GpuStatus& each : resource.gpus) {
+    const unsigned devices = resource.is_shared() ? each.capacity.offered_gib : 1;
     all += devices;
     if (each.health.healthy()) healthy += devices;
   }

@@ -5,8 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "core/config/settings.hpp"
-#include "core/host/health.hpp"
+#include "node/snapshot.hpp"
 
 // Which GPUs the node offers under which resource name.
 namespace rocport::plugin {
@@ -14,19 +13,11 @@ namespace rocport::plugin {
 // AMD's strategies: everything as amd.com/gpu, or one resource for each partition mode.
 enum class Naming { single, mixed };
 
-struct OfferedGpu {
-  Gpu gpu;
-  Health health;
-  // Of a shared GPU: what pods can book, and its size.
-  unsigned shared_gib = 0;
-  unsigned total_gib = 0;
-};
-
 struct Resource {
   // As "amd.com/gpu".
   std::string name;
   // In index order, which decides between GPUs that fit a share equally well.
-  std::vector<OfferedGpu> gpus;
+  std::vector<node::GpuStatus> gpus;
   bool card_nodes = false;
 
   bool is_shared() const;
@@ -36,8 +27,7 @@ struct Resource {
 using Resources = std::map<std::string, Resource>;
 
 // Several partition modes under Naming::single are an error, and so is a list too long for the kubelet.
-Resources offer_resources(const std::vector<WatchedGpu>& gpus, const Inventory& inventory, const Settings& settings,
-                          Naming naming);
+Resources offer_resources(const node::NodeSnapshot& node, Naming naming);
 
 // What the kubelet counts: a GPU, a partition or one GiB.
 struct ListedDevice {

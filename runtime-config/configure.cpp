@@ -1,12 +1,11 @@
 #include "runtime-config/configure.hpp"
 
-#include <sys/file.h>
-
 #include <algorithm>
 #include <filesystem>
 
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/lock.hpp"
 #include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
 #include "runtime-config/containerd_files.hpp"
@@ -25,7 +24,7 @@ FileText read_config(const std::string& file) {
   return read_file_if_present(file, kLargestConfig);
 }
 
-std::string the_hosts_config(Engine engine, const EnginePaths& paths) {
+std::string the_hosts_config(Engine engine, const HostPaths& paths) {
   std::vector<std::string> configs = engine_configs(engine, paths);
   if (configs.size() > 1 && !status_of(configs.front())) configs.erase(configs.begin());
   if (configs.size() > 1) {
@@ -53,7 +52,7 @@ bool is_shim(const std::string& program, const std::string& shim) {
 // One run: works out every change in memory, then makes them.
 class ConfigTransaction {
  public:
-  ConfigTransaction(ConfigureRequest request, const EnginePaths& paths)
+  ConfigTransaction(ConfigureRequest request, const HostPaths& paths)
       : request_(std::move(request)), paths_(paths), records_(read_records(paths)) {}
 
   void add() {
@@ -147,7 +146,7 @@ class ConfigTransaction {
 
   // The shim has one `runtime` for all engines.
   void record_runtime(const Plan& plan) {
-    const std::string file = paths_.settings();
+    const std::string file = paths_.settings;
     std::string runtime = plan.runtime;
     const std::string present(text_member(read_layer(FileKind::toml, file).keys, "runtime"));
     const UndoRecord* record = record_of(file);
@@ -222,23 +221,22 @@ class ConfigTransaction {
   }
 
   ConfigureRequest request_;
-  const EnginePaths& paths_;
+  const HostPaths& paths_;
   std::vector<UndoRecord> records_;
   std::vector<std::string> emptied_folders_;
   ConfigureOutcome outcome_;
 };
 
 // Two runs at once would lose each other's records. These hold whole configurations, so only their owner reads them.
-Fd lock_records(const ConfigureRequest& request, const EnginePaths& paths) {
+Fd lock_records(const ConfigureRequest& request, const HostPaths& paths) {
   if (!request.dry_run && !request.remove) make_directories(paths.undo_folder(), 0700);
   Fd folder = try_open(paths.undo_folder(), O_RDONLY | O_DIRECTORY);
-  if (folder && flock(folder.get(), LOCK_EX) != 0) fail_errno("cannot lock {}", printable(paths.undo_folder()));
-  return folder;
+  return folder ? lock_open_file(std::move(folder), paths.undo_folder(), std::chrono::minutes(2)) : Fd();
 }
 
 }  // namespace
 
-ConfigureOutcome configure_engine(const ConfigureRequest& request, const EnginePaths& paths) {
+ConfigureOutcome configure_engine(const ConfigureRequest& request, const HostPaths& paths) {
   ConfigureRequest resolved = request;
   if (!request.config.empty()) {
     const std::string whole = std::filesystem::absolute(request.config);

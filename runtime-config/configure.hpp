@@ -28,6 +28,6 @@ struct ConfigureOutcome {
 };
 
 // Changes every file or none, and none in a dry run.
-ConfigureOutcome configure_engine(const ConfigureRequest& request, const EnginePaths& paths = {});
+ConfigureOutcome configure_engine(const ConfigureRequest& request, const HostPaths& paths = {});
 
 }  // namespace rocport::runtime_config

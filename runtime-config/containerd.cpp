@@ -29,7 +29,7 @@ bool is_runc_like(const Json& runtime) {
   return type.empty() || type.starts_with("io.containerd.runc.");
 }
 
-bool kubelet_uses_systemd(const EnginePaths& paths) {
+bool kubelet_uses_systemd(const HostPaths& paths) {
   const std::string text = read_attribute(paths.var_lib + "/kubelet/config.yaml").value_or("");
   return std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
     return line.starts_with("cgroupDriver:") && contains(take_field(line, '#'), "systemd");
@@ -37,7 +37,7 @@ bool kubelet_uses_systemd(const EnginePaths& paths) {
 }
 
 // The runc that a Kubernetes distribution brings along, outside the standard folders.
-std::string bundled_runc(const std::string& generator, const EnginePaths& paths) {
+std::string bundled_runc(const std::string& generator, const HostPaths& paths) {
   std::string runc = paths.var_lib + "/rancher/k3s/data/current/bin/runc";
   if (generator == "rke2") runc = paths.var_lib + "/rancher/rke2/bin/runc";
   if (generator == "k0s") runc = paths.var_lib + "/k0s/bin/runc";
@@ -46,7 +46,7 @@ std::string bundled_runc(const std::string& generator, const EnginePaths& paths)
 
 class ContainerdPlanner {
  public:
-  ContainerdPlanner(const ConfigureRequest& request, const EnginePaths& paths)
+  ContainerdPlanner(const ConfigureRequest& request, const HostPaths& paths)
       : request_(request), paths_(paths), files_(read_containerd_files(request.config)), cri_(files_.merged_cri()) {}
 
   Plan plan() {
@@ -194,7 +194,7 @@ class ContainerdPlanner {
   }
 
   const ConfigureRequest& request_;
-  const EnginePaths& paths_;
+  const HostPaths& paths_;
   const ContainerdFiles files_;
   const Json cri_;
   std::string model_;
@@ -205,7 +205,7 @@ class ContainerdPlanner {
 
 }  // namespace
 
-Plan plan_containerd(const ConfigureRequest& request, const EnginePaths& paths) {
+Plan plan_containerd(const ConfigureRequest& request, const HostPaths& paths) {
   return ContainerdPlanner(request, paths).plan();
 }
 

@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "core/host/paths.hpp"
+
 namespace rocport::runtime_config {
 
 enum class Engine { docker, containerd, crio, podman };
@@ -20,17 +22,5 @@ constexpr std::string_view name_of(Engine engine) {
 constexpr const char* kRuntimeName = "rocport";
 
 constexpr std::size_t kLargestConfig = std::size_t{16} << 20;
-
-// Where the host keeps engines and their configuration.
-struct EnginePaths {
-  std::string etc = "/etc";
-  std::string usr = "/usr";
-  std::string var_lib = "/var/lib";
-  std::string state = "/var/lib/rocport";
-
-  std::string settings() const { return etc + "/rocport/config.toml"; }
-  std::string undo_folder() const { return state + "/configure"; }
-  std::string hooks_folder() const { return etc + "/containers/oci/hooks.d"; }
-};
 
 }  // namespace rocport::runtime_config

@@ -29,19 +29,19 @@ struct Plan {
 
 // In each, the request's `config` is set and absolute.
 Plan plan_docker(const ConfigureRequest& request);
-Plan plan_containerd(const ConfigureRequest& request, const EnginePaths& paths);
-Plan plan_crio(const ConfigureRequest& request, const EnginePaths& paths);
-Plan plan_podman(const ConfigureRequest& request, const EnginePaths& paths);
+Plan plan_containerd(const ConfigureRequest& request, const HostPaths& paths);
+Plan plan_crio(const ConfigureRequest& request, const HostPaths& paths);
+Plan plan_podman(const ConfigureRequest& request, const HostPaths& paths);
 
 EngineView view_docker(const std::string& config);
 EngineView view_containerd(const std::string& config);
-EngineView view_crio(const std::string& config, const EnginePaths& paths);
-EngineView view_podman(const std::string& config, const EnginePaths& paths);
+EngineView view_crio(const std::string& config, const HostPaths& paths);
+EngineView view_podman(const std::string& config, const HostPaths& paths);
 
 // The kind of a file that `engine` reads, by its name.
 FileKind form_of(Engine engine, const std::string& file);
 
-std::string our_hook_file(const EnginePaths& paths);
+std::string our_hook_file(const HostPaths& paths);
 
 // One file of a configuration that several make up. A missing one has no keys.
 struct Layer {

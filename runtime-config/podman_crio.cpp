@@ -32,7 +32,7 @@ void add_drop_ins(std::vector<std::string>& files, const std::string& folder, co
   }
 }
 
-DropIns read_drop_ins(Engine engine, const std::string& ours, const EnginePaths& paths) {
+DropIns read_drop_ins(Engine engine, const std::string& ours, const HostPaths& paths) {
   std::vector<std::string> files;
   if (engine == Engine::podman) files.push_back(paths.usr + "/share/containers/containers.conf");
   // FILE.d holds the drop-ins of FILE, whichever of the two `ours` is.
@@ -53,7 +53,7 @@ DropIns read_drop_ins(Engine engine, const std::string& ours, const EnginePaths&
   return found;
 }
 
-std::vector<std::string> hook_folders(const std::vector<Layer>& layers, const EnginePaths& paths) {
+std::vector<std::string> hook_folders(const std::vector<Layer>& layers, const HostPaths& paths) {
   std::vector<std::string> folders = {paths.usr + "/share/containers/oci/hooks.d"};
   for (const Layer& layer : layers) {
     const Json& list = member(layer.keys, "hooks_dir");
@@ -83,7 +83,7 @@ FilePatch hook_patch(const std::string& file, const std::string& program) {
 }
 
 // Neither engine looks in /etc unless told, and a list replaces the one before it, so ours repeats that.
-void add_hook_folder(Plan& plan, Json& keys, const DropIns& files, const std::string& hook, const EnginePaths& paths) {
+void add_hook_folder(Plan& plan, Json& keys, const DropIns& files, const std::string& hook, const HostPaths& paths) {
   const std::string folder = parent_of(hook);
   std::vector<std::string> folders = hook_folders(files.layers, paths);
   if (std::ranges::count(folders, folder) == 0) {
@@ -115,7 +115,7 @@ std::string stock_runtime() {
 }
 
 // Podman's --config may name the hook file instead of a containers.conf.
-std::string podman_file(const std::string& config, const EnginePaths& paths) {
+std::string podman_file(const std::string& config, const HostPaths& paths) {
   return form_of(Engine::podman, config) == FileKind::hook ? engine_configs(Engine::podman, paths).front() : config;
 }
 
@@ -137,7 +137,7 @@ void add_hook_files(EngineView& view, const std::string& folder, bool loaded) {
   }
 }
 
-EngineView view_of_drop_ins(const DropIns& files, const std::string& config, const EnginePaths& paths) {
+EngineView view_of_drop_ins(const DropIns& files, const std::string& config, const HostPaths& paths) {
   EngineView view{.config = config, .cdi = true};
   for (const Layer& layer : files.layers) {
     if (status_of(layer.file)) view.files.push_back(layer.file);
@@ -152,11 +152,11 @@ EngineView view_of_drop_ins(const DropIns& files, const std::string& config, con
 
 }  // namespace
 
-std::string our_hook_file(const EnginePaths& paths) {
+std::string our_hook_file(const HostPaths& paths) {
   return paths.hooks_folder() + "/rocport.json";
 }
 
-Plan plan_podman(const ConfigureRequest& request, const EnginePaths& paths) {
+Plan plan_podman(const ConfigureRequest& request, const HostPaths& paths) {
   const DropIns files = read_drop_ins(Engine::podman, podman_file(request.config, paths), paths);
   const std::string hook = files.ours == request.config ? our_hook_file(paths) : request.config;
   Plan plan{.patches = {hook_patch(hook, request.hook)}};
@@ -183,7 +183,7 @@ Plan plan_podman(const ConfigureRequest& request, const EnginePaths& paths) {
   return plan;
 }
 
-Plan plan_crio(const ConfigureRequest& request, const EnginePaths& paths) {
+Plan plan_crio(const ConfigureRequest& request, const HostPaths& paths) {
   const DropIns files = read_drop_ins(Engine::crio, request.config, paths);
   Plan plan{.patches = {hook_patch(our_hook_file(paths), request.hook)}};
   const Json table = merged(files.layers);
@@ -218,7 +218,7 @@ Plan plan_crio(const ConfigureRequest& request, const EnginePaths& paths) {
   return plan;
 }
 
-EngineView view_podman(const std::string& config, const EnginePaths& paths) {
+EngineView view_podman(const std::string& config, const HostPaths& paths) {
   const DropIns files = read_drop_ins(Engine::podman, podman_file(config, paths), paths);
   const Json engine = merged(files.layers);
   EngineView view = view_of_drop_ins(files, config, paths);
@@ -227,7 +227,7 @@ EngineView view_podman(const std::string& config, const EnginePaths& paths) {
   return view;
 }
 
-EngineView view_crio(const std::string& config, const EnginePaths& paths) {
+EngineView view_crio(const std::string& config, const HostPaths& paths) {
   const DropIns files = read_drop_ins(Engine::crio, config, paths);
   const Json table = merged(files.layers);
   EngineView view = view_of_drop_ins(files, config, paths);

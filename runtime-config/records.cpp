@@ -40,11 +40,11 @@ Json entry_for(const UndoRecord& record) {
 
 }  // namespace
 
-std::string records_file(const EnginePaths& paths) {
+std::string records_file(const HostPaths& paths) {
   return paths.undo_folder() + "/undo.json";
 }
 
-std::vector<UndoRecord> read_records(const EnginePaths& paths) {
+std::vector<UndoRecord> read_records(const HostPaths& paths) {
   const std::string file = records_file(paths);
   const FileText text = read_file_if_present(file, kLargestRecords);
   std::vector<UndoRecord> records;

@@ -24,8 +24,8 @@ struct UndoRecord {
   std::vector<std::string> folders;
 };
 
-std::string records_file(const EnginePaths& paths);
-std::vector<UndoRecord> read_records(const EnginePaths& paths);
+std::string records_file(const HostPaths& paths);
+std::vector<UndoRecord> read_records(const HostPaths& paths);
 
 // The content of records_file(): none if there is no record.
 FileText records_text(const std::vector<UndoRecord>& records);

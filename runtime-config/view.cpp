@@ -6,7 +6,7 @@
 
 namespace rocport::runtime_config {
 
-std::vector<std::string> engine_configs(Engine engine, const EnginePaths& paths) {
+std::vector<std::string> engine_configs(Engine engine, const HostPaths& paths) {
   if (engine == Engine::docker) return {paths.etc + "/docker/daemon.json"};
   if (engine == Engine::crio) return {paths.etc + "/crio/crio.conf.d/99-rocport.conf"};
   if (engine == Engine::podman) return {paths.etc + "/containers/containers.conf.d/99-rocport.conf"};
@@ -19,13 +19,13 @@ std::vector<std::string> engine_configs(Engine engine, const EnginePaths& paths)
   return configs;
 }
 
-EngineView view_engine(Engine engine, const std::string& config, const EnginePaths& paths) {
+EngineView view_engine(Engine engine, const std::string& config, const HostPaths& paths) {
   if (engine == Engine::docker) return view_docker(config);
   if (engine == Engine::containerd) return view_containerd(config);
   return engine == Engine::crio ? view_crio(config, paths) : view_podman(config, paths);
 }
 
-std::vector<ConfiguredFile> configured_files(Engine engine, const EnginePaths& paths) {
+std::vector<ConfiguredFile> configured_files(Engine engine, const HostPaths& paths) {
   std::vector<ConfiguredFile> files;
   for (const UndoRecord& record : read_records(paths)) {
     for (const SetUp& user : record.users) {

@@ -41,10 +41,10 @@ struct EngineView {
 
 // The main files of this host's installations of `engine`: always at least the standard one, which may be missing.
 // containerd has more where k3s, RKE2 or k0s is installed.
-std::vector<std::string> engine_configs(Engine engine, const EnginePaths& paths = {});
+std::vector<std::string> engine_configs(Engine engine, const HostPaths& paths = {});
 
 // `config` is one of engine_configs(), or what `--config` takes. A file that cannot be parsed is an error.
-EngineView view_engine(Engine engine, const std::string& config, const EnginePaths& paths = {});
+EngineView view_engine(Engine engine, const std::string& config, const HostPaths& paths = {});
 
 // A file that `rocport configure` changed.
 struct ConfiguredFile {
@@ -56,6 +56,6 @@ struct ConfiguredFile {
 };
 
 // Empty if the engine was never configured. Only root can read the records: for others, an Error with code EACCES.
-std::vector<ConfiguredFile> configured_files(Engine engine, const EnginePaths& paths = {});
+std::vector<ConfiguredFile> configured_files(Engine engine, const HostPaths& paths = {});
 
 }  // namespace rocport::runtime_config

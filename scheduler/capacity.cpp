@@ -55,9 +55,9 @@ bool fits_in_every_order(const std::vector<std::uint64_t>& free_gib, const std::
 std::optional<std::size_t> confirmed_gpu(const kube::NodeReport& report, const SharingPod& pod,
                                          const MemoryDemand& demand) {
   for (std::size_t gpu = 0; gpu < report.gpus.size(); ++gpu) {
-    for (const kube::ReportedHolder& holder : report.gpus[gpu].holders) {
-      if (holder.gib == demand.reported_container.gib && holder.pod == pod.name &&
-          holder.container == demand.reported_container.name) {
+    for (const auto& [holder, name, portion] : report.gpus[gpu].holders) {
+      if (portion.gib_of(report.gpus[gpu].total_gib) == demand.reported_container.gib &&
+          holder.container == demand.reported_container.name && holder.qualified_pod() == pod.name) {
         return gpu;
       }
     }
@@ -81,12 +81,13 @@ NodeCapacity capacity_on(const kube::NodeReport& report, std::span<const Sharing
   for (std::size_t index = 0; index < report.gpus.size(); ++index) {
     const kube::ReportedGpu& gpu = report.gpus[index];
     if (!gpu.shared) continue;
-    for (const kube::ReportedHolder& holder : gpu.holders) {
-      if (std::ranges::count(pods, holder.pod, &SharingPod::name) == 0) capacity.departed.push_back(holder.pod);
+    for (const Assignment& each : gpu.holders) {
+      const std::string name = each.holder.qualified_pod();
+      if (std::ranges::count(pods, name, &SharingPod::name) == 0) capacity.departed.push_back(name);
     }
     if (!gpu.healthy || gpu.total_gib == 0) continue;
     capacity.total_gib.push_back(gpu.total_gib);
-    capacity.free_gib.push_back(gpu.total_gib - std::min(gpu.total_gib, booked[index]));
+    capacity.free_gib.push_back(gpu.total_gib - std::min<std::uint64_t>(gpu.total_gib, booked[index]));
   }
   return capacity;
 }

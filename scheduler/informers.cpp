@@ -9,12 +9,6 @@
 namespace rocport::scheduler {
 namespace {
 
-constexpr std::chrono::milliseconds kShortestRetry{250};
-constexpr std::chrono::milliseconds kLongestRetry{8000};
-constexpr int kGone = 410;
-// The answer of a server that is behind our version, as after etcd was restored.
-constexpr int kVersionTooNew = 504;
-
 void apply_node(Cluster& cluster, const Json& node, bool deleted) {
   const std::string name(text_member(member(node, "metadata"), "name"));
   try {
@@ -38,61 +32,20 @@ void apply_pod(Cluster& cluster, const Json& object, bool deleted) {
   }
 }
 
+kube::Collection kept_in(Cluster& cluster, std::string name, std::string path,
+                         void (*apply)(Cluster&, const Json&, bool),
+                         void (Cluster::*drop_before)(Cluster::Generation)) {
+  const auto listed_from = std::make_shared<Cluster::Generation>();
+  return {std::move(name), std::move(path),
+          [&cluster, apply](const Json& object, bool deleted) { apply(cluster, object, deleted); },
+          [&cluster, listed_from] { *listed_from = cluster.now(); },
+          [&cluster, listed_from, drop_before] { (cluster.*drop_before)(*listed_from); }};
+}
+
 }  // namespace
 
-struct Informers::Collection {
-  std::string name;
-  std::string path;
-  void (*apply)(Cluster& cluster, const Json& object, bool deleted);
-  void (Cluster::*drop_before)(Cluster::Generation generation);
-};
-
 Informers::Informers(kube::ApiClient& api, Cluster& cluster, std::chrono::seconds resync)
-    : api_(api),
-      cluster_(cluster),
-      resync_(resync),
-      node_thread_([this] {
-        follow({"nodes", "/api/v1/nodes", apply_node, &Cluster::drop_reports_before}, nodes_listed_);
-      }),
-      pod_thread_([this] {
-        follow({"pods", live_pods_path(), apply_pod, &Cluster::drop_pods_before}, pods_listed_);
-      }) {}
-
-Informers::~Informers() {
-  api_.stop();
-}
-
-void Informers::follow(const Collection& collection, std::atomic<bool>& listed) {
-  using Clock = std::chrono::steady_clock;
-  std::string version;
-  Clock::time_point next_list;
-  std::chrono::milliseconds retry = kShortestRetry;
-  do {
-    try {
-      if (version.empty() || Clock::now() >= next_list) {
-        version.clear();
-        const Cluster::Generation start = cluster_.now();
-        version = kube::list_in_pages([this](const std::string& path) { return api_.get(path); }, collection.path,
-                                      [&](const Json& item) { collection.apply(cluster_, item, false); });
-        (cluster_.*collection.drop_before)(start);
-        next_list = Clock::now() + resync_;
-        if (!listed.exchange(true)) log_event("listed the {}", collection.name);
-      }
-      const auto left = std::chrono::ceil<std::chrono::seconds>(next_list - Clock::now());
-      api_.watch(collection.path, version, std::max(left, std::chrono::seconds(1)),
-                 [&](std::string_view type, const Json& object) {
-                   collection.apply(cluster_, object, type == "DELETED");
-                   retry = kShortestRetry;
-                 });
-      retry = kShortestRetry;
-    } catch (const std::exception& error) {
-      if (!api_.pause({})) return;
-      const auto* refusal = dynamic_cast<const kube::ApiError*>(&error);
-      if (refusal != nullptr && (refusal->status() == kGone || refusal->status() == kVersionTooNew)) version.clear();
-      retry = std::min(retry * 2, kLongestRetry);
-      log_event("cannot follow the {}, and will try again: {}", collection.name, error.what());
-    }
-  } while (api_.pause(retry));
-}
+    : nodes_(api, kept_in(cluster, "nodes", "/api/v1/nodes", apply_node, &Cluster::drop_reports_before), resync),
+      pods_(api, kept_in(cluster, "pods", live_pods_path(), apply_pod, &Cluster::drop_pods_before), resync) {}
 
 }  // namespace rocport::scheduler

@@ -20,7 +20,7 @@ foreach(suite IN LISTS suites)
 endforeach()
 
 if(TARGET test-kube)
-  target_link_libraries(test-kube PRIVATE rocport_kube_api)
+  target_link_libraries(test-kube PRIVATE rocport_kube_api rocport_kubelet)
 endif()
 
 # Programs that other tests run.

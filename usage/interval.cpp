@@ -3,33 +3,39 @@
 #include <algorithm>
 
 #include "core/sys/error.hpp"
-#include "node/shares.hpp"
 
 namespace rocport::usage {
 
-BilledGpus billed_gpus(const Inventory& inventory, const Settings& settings) {
-  // A partition that cannot be offered does not make its siblings larger.
-  std::map<std::string, unsigned> partitions;
-  for (const Gpu& gpu : inventory.gpus) ++partitions[gpu.pci_address];
-  for (const UnavailableGpu& absent : inventory.unavailable) ++partitions[absent.pci_address];
+BilledGpus billed_gpus(const node::NodeSnapshot& node) {
   BilledGpus gpus;
-  for (const Gpu& gpu : inventory.gpus) {
-    const std::optional<unsigned> offered = node::shared_gib(settings, inventory, gpu);
+  for (const node::GpuStatus& each : node.gpus) {
+    if (!each.is_present()) continue;
+    const Gpu& gpu = each.gpu;
     const std::string device_id = fmt::format("0x{:04x}", gpu.device_id);
     gpus[gpu.name] = {.name = gpu.name,
                       .uuid = uuid_of(gpu),
-                      .model = gpu.product_name.empty() ? device_id : gpu.product_name,
+                      .model = gpu.card->model.empty() ? device_id : gpu.card->model,
                       .device_id = device_id,
                       .gfx_target = gpu.gfx_target,
-                      .partitions = gpu.partition ? partitions[gpu.pci_address] : 1,
-                      .gib = std::max(offered.value_or(node::usable_gib(inventory, gpu)), 1U),
-                      .shared = offered.has_value()};
+                      .partitions = gpu.card->partitions,
+                      .gib = std::max(each.capacity.offered_gib, 1U),
+                      .shared = each.is_shared()};
   }
   return gpus;
 }
 
+unsigned stored_share(Portion portion) {
+  if (portion.kind == Portion::Kind::time) fail("version 1 of the ledger cannot hold a time slice");
+  return portion.gib_of(0);
+}
+
+Portion portion_of_stored(unsigned share_gib) {
+  return share_gib == 0 ? Portion() : Portion::memory(share_gib);
+}
+
 double UsageInterval::fraction() const {
-  return (share_gib == 0 ? 1.0 : static_cast<double>(share_gib) / gpu.gib) / gpu.partitions;
+  const auto [part, whole] = assignment.portion.fraction_of(gpu.gib);
+  return static_cast<double>(part) / whole / gpu.partitions;
 }
 
 }  // namespace rocport::usage

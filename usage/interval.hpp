@@ -3,9 +3,8 @@
 #include <map>
 #include <string>
 
-#include "core/config/settings.hpp"
 #include "core/holdings/holding_file.hpp"
-#include "core/host/inventory.hpp"
+#include "node/snapshot.hpp"
 
 namespace rocport::usage {
 
@@ -25,16 +24,12 @@ struct BilledGpu {
 
 using BilledGpus = std::map<std::string, BilledGpu>;
 
-BilledGpus billed_gpus(const Inventory& inventory, const Settings& settings);
+BilledGpus billed_gpus(const node::NodeSnapshot& node);
 
-struct Holder {
-  // Both are empty unless the kubelet has told them.
-  std::string pod_namespace;
-  std::string pod;
-  std::string pod_uid;
-  // The name in its pod, else the runtime's id.
-  std::string container;
-};
+// Version 1 of the ledger and of tracker.json keeps a portion as the GiB of a share, with 0 for a whole GPU. It has no
+// place for a time slice, so that is an error.
+unsigned stored_share(Portion portion);
+Portion portion_of_stored(unsigned share_gib);
 
 // The numbers are stored in the ledger.
 enum class Ending {
@@ -48,10 +43,8 @@ enum class Ending {
 struct UsageInterval {
   // Unique among all hosts and boots.
   std::string key;
-  Holder holder;
+  Assignment assignment;
   BilledGpu gpu;
-  // 0 for all of it.
-  unsigned share_gib = 0;
   Instant since;
   // The latest moment at which it is known to have been held.
   Instant until;

@@ -79,10 +79,10 @@ class IntervalWriter {
     part.end_ms += missing_ms;
     part.steady_end_ms += missing_ms;
     put_part(interval, part, interval.ending);
-    const Holder& holder = interval.holder;
+    const Holder& holder = interval.assignment.holder;
     put_holder_
-        .with(gpu_id(interval.gpu), interval.share_gib, holder.pod_namespace, holder.pod, holder.container,
-              holder.pod_uid, interval.key)
+        .with(gpu_id(interval.gpu), stored_share(interval.assignment.portion), holder.pod_namespace, holder.pod,
+              holder.container, holder.pod_uid, interval.key)
         .run();
   }
 

@@ -157,8 +157,9 @@ class ReportBuilder {
     }
     const std::uint64_t milliseconds =
         static_cast<std::uint64_t>(std::min(end_ms, to_ms_)) - static_cast<std::uint64_t>(std::max(start_ms, from_ms_));
-    const Wide numerator = Wide{milliseconds} * static_cast<std::uint64_t>(share_gib == 0 ? 1 : share_gib);
-    const std::uint64_t denominator = std::uint64_t{held.gpu.partitions} * (share_gib == 0 ? 1 : held.gpu.gib);
+    const auto [part, whole] = portion_of_stored(share_gib).fraction_of(held.gpu.gib);
+    const Wide numerator = Wide{milliseconds} * part;
+    const std::uint64_t denominator = std::uint64_t{held.gpu.partitions} * whole;
     tally.milliseconds.add(numerator, denominator);
     total_.milliseconds.add(numerator, denominator);
     // The row after a clock step continues a holding, unless the period begins within it.

@@ -2,33 +2,34 @@
 
 #include <cstdlib>
 
+#include "core/sys/back_off.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/utc.hpp"
 #include "kube/api/client.hpp"
+#include "kube/node_report.hpp"
 
 namespace rocport::agent {
 namespace {
 
 // How long someone else's change to our keys, or a Node that was made anew, goes unmended.
 constexpr std::chrono::seconds kRereadInterval{30};
-constexpr std::chrono::seconds kLongestBackOff{8};
 constexpr std::size_t kMostWaitingEvents = 256;
 
-Json overrun_event(const Tenant& tenant, const std::string& node_name) {
+Json overrun_event(const Overrun& overrun, const std::string& node_name) {
   Json event;
   event["metadata"]["generateName"] = "rocport-overrun-";
   Json& pod = event["involvedObject"];
   pod["apiVersion"] = "v1";
   pod["kind"] = "Pod";
-  pod["namespace"] = tenant.pod_namespace;
-  pod["name"] = tenant.pod;
-  pod["uid"] = tenant.pod_uid;
-  pod["fieldPath"] = fmt::format("spec.containers{{{}}}", tenant.container);
+  pod["namespace"] = overrun.holder.pod_namespace;
+  pod["name"] = overrun.holder.pod;
+  pod["uid"] = overrun.holder.pod_uid;
+  pod["fieldPath"] = fmt::format("spec.containers{{{}}}", overrun.holder.container);
   event["type"] = "Warning";
   event["reason"] = "GpuMemoryOverrun";
-  event["message"] = overrun_message(tenant);
+  event["message"] = overrun.message;
   event["source"]["component"] = "rocport-agent";
   event["source"]["host"] = node_name;
   event["count"] = 1;
@@ -59,13 +60,7 @@ Json node_patch(const Json& metadata, const DesiredNodeMetadata& desired) {
   return patch;
 }
 
-std::string overrun_message(const Tenant& tenant) {
-  return fmt::format("container {} of pod {}/{} uses {:.2f} GiB of {} but booked {} GiB; raise its amd.com/gpu-mem",
-                     tenant.container, tenant.pod_namespace, tenant.pod,
-                     static_cast<double>(tenant.used_bytes) / (1U << kGibShift), tenant.gpu, tenant.share_gib);
-}
-
-NodePublisher::NodePublisher(std::string kubeconfig, std::string node_name, node::Tasks& tasks)
+NodePublisher::NodePublisher(std::string kubeconfig, std::string node_name, Tasks& tasks)
     : kubeconfig_(std::move(kubeconfig)), node_name_(std::move(node_name)), tasks_(tasks), thread_([this] { run(); }) {}
 
 NodePublisher::~NodePublisher() {
@@ -85,10 +80,10 @@ void NodePublisher::desire(DesiredNodeMetadata desired) {
   news_.notify_one();
 }
 
-void NodePublisher::report_overrun(const Tenant& tenant) {
+void NodePublisher::report_overrun(Overrun overrun) {
   const std::scoped_lock lock(mutex_);
   if (overruns_.size() == kMostWaitingEvents) overruns_.pop_front();
-  overruns_.push_back(tenant);
+  overruns_.push_back(std::move(overrun));
   news_.notify_one();
 }
 
@@ -97,7 +92,7 @@ void NodePublisher::run() {
   // Our Node's, as last seen; null when it is to be read again.
   Json metadata;
   Clock::time_point reread_at;
-  std::chrono::seconds back_off{1};
+  BackOff pauses(std::chrono::seconds(1), std::chrono::seconds(8));
   std::unique_lock lock(mutex_);
   while (!stopping_) {
     const DesiredNodeMetadata desired = desired_;
@@ -108,14 +103,13 @@ void NodePublisher::run() {
     if (published) send_events();
     lock.lock();
     if (published) {
-      back_off = std::chrono::seconds(1);
+      pauses.reset();
       news_.wait_until(lock, reread_at, [&] { return stopping_ || desired != desired_ || !overruns_.empty(); });
     } else {
       // The kubeconfig itself may be what is wrong, and be mended meanwhile.
       client_.reset();
       reread_at = {};
-      news_.wait_for(lock, back_off, [&] { return stopping_; });
-      back_off = std::min(back_off * 2, kLongestBackOff);
+      news_.wait_for(lock, pauses.next(), [&] { return stopping_; });
     }
   }
 }
@@ -156,11 +150,12 @@ void NodePublisher::publish(Json& metadata, const DesiredNodeMetadata& desired) 
 // An event that cannot be sent is dropped: an overrun that lasts is reported again.
 void NodePublisher::send_events() {
   std::unique_lock lock(mutex_);
-  const std::deque<Tenant> overruns = std::exchange(overruns_, {});
+  const std::deque<Overrun> overruns = std::exchange(overruns_, {});
   lock.unlock();
-  for (const Tenant& tenant : overruns) {
-    const std::string path = fmt::format("/api/v1/namespaces/{}/events", kube::url_encoded(tenant.pod_namespace));
-    tasks_.attempt("events", [&] { connect()->create(path, overrun_event(tenant, node_name_)); });
+  for (const Overrun& overrun : overruns) {
+    const std::string path =
+        fmt::format("/api/v1/namespaces/{}/events", kube::url_encoded(overrun.holder.pod_namespace));
+    tasks_.attempt("events", [&] { connect()->create(path, overrun_event(overrun, node_name_)); });
   }
 }
 

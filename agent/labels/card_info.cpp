@@ -16,7 +16,7 @@ NodeFacts CardInfoCache::find(const std::vector<Gpu>& gpus, const std::vector<st
   for (const Gpu& gpu : gpus) {
     if (facts.cards.contains(gpu.pci_address)) continue;
     const std::string key = fmt::format("{} {} {} {} {}", gpu.pci_address, gpu.device_id, gpu.gfx_target,
-                                        gpu.product_name, facts.driver_source_version);
+                                        gpu.card->model, facts.driver_source_version);
     const auto known = known_.find(key);
     const bool is_known = known != known_.end();
     const bool asleep = !is_known && !firmware_ && is_asleep(paths_, gpu.pci_address);
@@ -30,8 +30,7 @@ NodeFacts CardInfoCache::find(const std::vector<Gpu>& gpus, const std::vector<st
 
 CardInfo CardInfoCache::find_card(const Gpu& gpu, bool asleep) const {
   const auto has = [&](const char* file) { return status_of(paths_.pci_device(gpu.pci_address) + file).has_value(); };
-  CardInfo card{.product = product_name(paths_, gpu),
-                .family = std::string(family_of_target(gpu.gfx_target)),
+  CardInfo card{.family = std::string(family_of_target(gpu.gfx_target)),
                 .compute_partitioning = has("/available_compute_partition"),
                 .memory_partitioning = has("/available_memory_partition")};
   if (!firmware_ && (!card.family.empty() || asleep)) return card;

@@ -29,7 +29,7 @@ std::string rounded_gib(const Gpu& gpu, const CardInfo& /*card*/) {
 
 constexpr std::array<CountedKind, 7> kCountedKinds = {{
     {"device-id", [](const Gpu& gpu, const CardInfo&) { return fmt::format("{:04x}", gpu.device_id); }},
-    {"product-name", [](const Gpu&, const CardInfo& card) { return card.product; }},
+    {"product-name", [](const Gpu& gpu, const CardInfo&) { return gpu.card->model; }},
     {"vram", rounded_gib},
     {"simd-count", [](const Gpu& gpu, const CardInfo&) { return std::to_string(gpu.simd_count); }},
     {"cu-count", [](const Gpu& gpu, const CardInfo&) { return gpu.cu_count ? std::to_string(*gpu.cu_count) : ""; }},
@@ -95,10 +95,7 @@ void add_firmware(Labels& labels, const std::vector<Gpu>& gpus, const NodeFacts&
 
 void add_partitioning(Labels& labels, const std::vector<Gpu>& gpus, const NodeFacts& facts) {
   std::set<std::string> modes;
-  for (const Gpu& gpu : gpus) {
-    const bool known = !gpu.compute_partition.empty() && !gpu.memory_partition.empty();
-    modes.insert(known ? label_value(lower_case(gpu.compute_partition + "_" + gpu.memory_partition)) : "");
-  }
+  for (const Gpu& gpu : gpus) modes.insert(label_value(gpu.card->mode()));
   if (modes.size() == 1 && !modes.begin()->empty()) labels[key_of("compute-memory-partition")] = *modes.begin();
   const auto any_card = [&](bool CardInfo::*supported) {
     return std::ranges::any_of(facts.cards, [&](auto& card) { return card.second.*supported; }) ? "true" : "false";

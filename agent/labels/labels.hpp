@@ -14,9 +14,8 @@ namespace rocport::agent {
 
 using Labels = std::map<std::string, std::string>;
 
-// What holds for all partitions of one card.
+// What only the labels need to know of a card.
 struct CardInfo {
-  std::string product;
   std::string family;
   std::vector<Firmware> firmware;
   bool compute_partitioning = false;

@@ -41,12 +41,11 @@ std::string name_in_hwdb(unsigned device) {
 
 }  // namespace
 
-std::string product_name(const HostPaths& paths, const Gpu& gpu, const std::string& libdrm_names) {
-  if (!gpu.product_name.empty()) return gpu.product_name;
+std::string find_model(const HostPaths& paths, const Gpu& gpu) {
   std::string name;
   const std::string revision = read_attribute(paths.pci_device(gpu.pci_address) + "/revision").value_or("");
   if (const auto number = revision.starts_with("0x") ? parse_number<unsigned>(revision.substr(2), 16) : std::nullopt) {
-    name = name_in_libdrm(libdrm_names, gpu.device_id, *number);
+    name = name_in_libdrm(paths.usr + "/share/libdrm/amdgpu.ids", gpu.device_id, *number);
   }
   if (name.empty()) name = name_in_hwdb(gpu.device_id);
   return name.empty() ? fmt::format("{:04x}:{:04x}", kAmdVendor, gpu.device_id) : name;

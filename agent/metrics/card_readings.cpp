@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/sys/error.hpp"
+#include "core/sys/files.hpp"
 
 namespace rocport::agent {
 namespace {
@@ -23,13 +24,13 @@ void add_reading(CardReadings& card, const Sensor& sensor, const std::map<std::s
 
 }  // namespace
 
-std::vector<CardReadings> read_cards(const HostPaths& paths, const std::vector<std::string>& pci_addresses,
-                                     TimedReader& reader) {
+std::vector<CardReadings> read_cards(const HostPaths& paths, const node::NodeSnapshot& node, SensorReader& reader) {
   std::vector<CardReadings> cards;
-  std::vector<std::vector<Sensor>> sensors(pci_addresses.size());
+  std::vector<std::vector<Sensor>> sensors(node.cards.size());
   std::set<std::string> files;
-  for (std::size_t at = 0; at < pci_addresses.size(); ++at) {
-    CardReadings& card = cards.emplace_back(CardReadings{pci_addresses[at], is_asleep(paths, pci_addresses[at])});
+  for (const auto& [address, health] : node.cards) {
+    const std::size_t at = cards.size();
+    CardReadings& card = cards.emplace_back(CardReadings{address, is_asleep(paths, address)});
     try {
       sensors[at] = find_sensors(paths, card.pci_address, card.asleep);
     } catch (const Error&) {
@@ -40,7 +41,8 @@ std::vector<CardReadings> read_cards(const HostPaths& paths, const std::vector<s
       if (!sensor.label_path.empty()) files.insert(sensor.label_path);
     }
   }
-  const std::map<std::string, std::string> texts = reader.read(files);
+  const std::map<std::string, std::string> texts =
+      reader.read(files, [](const std::string& path) { return read_attribute(path); });
   for (std::size_t at = 0; at < cards.size(); ++at) {
     for (const Sensor& sensor : sensors[at]) add_reading(cards[at], sensor, texts);
   }

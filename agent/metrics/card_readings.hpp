@@ -5,8 +5,11 @@
 
 #include "core/host/sensors.hpp"
 #include "core/sys/timed_reader.hpp"
+#include "node/snapshot.hpp"
 
 namespace rocport::agent {
+
+using SensorReader = TimedReader<std::string>;
 
 struct Reading {
   Quantity quantity;
@@ -23,7 +26,6 @@ struct CardReadings {
 };
 
 // The present values of the cards' sensors. A card that sleeps is not woken.
-std::vector<CardReadings> read_cards(const HostPaths& paths, const std::vector<std::string>& pci_addresses,
-                                     TimedReader& reader);
+std::vector<CardReadings> read_cards(const HostPaths& paths, const node::NodeSnapshot& node, SensorReader& reader);
 
 }  // namespace rocport::agent

@@ -20,7 +20,8 @@ bool names_container(std::string_view cgroups, std::string_view id) {
   return false;
 }
 
-// systemd spells the UID with underscores.
+// The path is relative to our cgroup namespace, so in a pod it may lack "kubepods": unlike the hook, we can only look
+// for a UID that we know. systemd spells it with underscores.
 bool is_in_pod(std::string_view cgroups, std::string uid) {
   if (uid.empty()) return contains(cgroups, "kubepods");
   if (contains(cgroups, "pod" + uid)) return true;
@@ -28,10 +29,10 @@ bool is_in_pod(std::string_view cgroups, std::string uid) {
   return contains(cgroups, "pod" + uid);
 }
 
-bool belongs_to(const Tenant& tenant, const ProcessPlace& place) {
-  if (tenant.pod.empty()) return names_container(place.cgroups, tenant.container);
-  return is_in_pod(place.cgroups, tenant.pod_uid) &&
-         (place.mounts.empty() || contains(place.mounts, fmt::format("/containers/{}/", tenant.container)));
+bool belongs_to(const Holder& holder, const ProcessPlace& place) {
+  if (holder.pod.empty()) return names_container(place.cgroups, holder.container);
+  return is_in_pod(place.cgroups, holder.pod_uid) &&
+         (place.mounts.empty() || contains(place.mounts, fmt::format("/containers/{}/", holder.container)));
 }
 
 // The kubelet mounts each container's termination log from pods/UID/containers/NAME/. Only such mounts are kept.
@@ -64,7 +65,7 @@ ProcessPlace read_place(const HostPaths& paths, pid_t pid) {
 Tenant* tenant_of(std::vector<Tenant>& tenants, std::string_view gpu, const ProcessPlace& place) {
   Tenant* found = nullptr;
   for (Tenant& tenant : tenants) {
-    if (tenant.gpu != gpu || !belongs_to(tenant, place)) continue;
+    if (tenant.gpu != gpu || !belongs_to(tenant.holder, place)) continue;
     if (found != nullptr) return nullptr;
     found = &tenant;
   }
@@ -74,11 +75,11 @@ Tenant* tenant_of(std::vector<Tenant>& tenants, std::string_view gpu, const Proc
 void MemoryUse::add_to(NodeState& state) {
   std::map<pid_t, ProcessPlace> known = std::exchange(places_, {});
   for (const VramUse& use : read_vram_use(paths_)) {
-    const auto gpu = std::ranges::find_if(state.gpus, [&](const GpuState& each) {
-      return each.gpu.kfd_gpu_id == use.kfd_gpu_id && each.health.fault != Fault::vanished;
+    const auto gpu = std::ranges::find_if(state.node->gpus, [&](const node::GpuStatus& each) {
+      return each.gpu.kfd_gpu_id == use.kfd_gpu_id && each.is_present();
     });
-    if (gpu == state.gpus.end()) continue;
-    gpu->used_bytes += use.bytes;
+    if (gpu == state.node->gpus.end()) continue;
+    state.used_bytes[gpu->gpu.name] += use.bytes;
     places_.insert(known.extract(use.pid));
     if (!places_.contains(use.pid)) places_[use.pid] = read_place(paths_, use.pid);
     if (Tenant* tenant = tenant_of(state.tenants, gpu->gpu.name, places_[use.pid])) tenant->used_bytes += use.bytes;

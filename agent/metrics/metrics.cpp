@@ -79,7 +79,6 @@ SeriesLabels with(SeriesLabels labels, const SeriesLabels& more) {
   return labels;
 }
 
-template <typename Holder>
 SeriesLabels names_of(const Holder& holder) {
   return {{"namespace", holder.pod_namespace}, {"pod", holder.pod}, {"container", holder.container}};
 }
@@ -87,8 +86,8 @@ SeriesLabels names_of(const Holder& holder) {
 // A card's sensors speak for one container only if that alone has the card, and all of it.
 SeriesLabels names_of_sole_tenant(const NodeState& state, const std::string& card) {
   const auto tenant = std::ranges::find(state.tenants, card, &Tenant::gpu);
-  const bool sole = std::ranges::count(state.tenants, card, &Tenant::gpu) == 1 && tenant->share_gib == 0;
-  return sole ? names_of(*tenant) : SeriesLabels();
+  const bool sole = std::ranges::count(state.tenants, card, &Tenant::gpu) == 1 && tenant->portion.is_whole();
+  return sole ? names_of(tenant->holder) : SeriesLabels();
 }
 
 void add_card(Exposition& out, const CardReadings& card, const NodeState& state) {
@@ -106,36 +105,38 @@ void add_card(Exposition& out, const CardReadings& card, const NodeState& state)
   }
 }
 
-SeriesLabels description_of(const GpuState& state) {
+SeriesLabels description_of(const node::GpuStatus& state) {
   const Gpu& gpu = state.gpu;
   const auto number = [](std::optional<unsigned> value) { return value ? std::to_string(*value) : ""; };
   return {{"index", number(gpu.index)},
           {"partition", number(gpu.partition)},
           {"uuid", uuid_of(gpu)},
-          {"model", gpu.product_name},
+          {"model", gpu.card->model},
           {"gfx_target", gpu.gfx_target},
-          {"compute_partition", gpu.compute_partition},
-          {"memory_partition", gpu.memory_partition},
-          {"numa_node", number(gpu.numa_node)},
-          {"pool", state.shared_gib ? "shared" : "whole"}};
+          {"compute_partition", gpu.card->compute_partition},
+          {"memory_partition", gpu.card->memory_partition},
+          {"numa_node", number(gpu.card->numa_node)},
+          {"pool", state.is_shared() ? "shared" : "whole"}};
 }
 
 // A whole GPU or one partition, and who is on it.
-void add_gpu(Exposition& out, const GpuState& gpu, const NodeState& state) {
+void add_gpu(Exposition& out, const node::GpuStatus& gpu, const NodeState& state) {
   const SeriesLabels own = {{"gpu", gpu.gpu.name}, {"pci_address", gpu.gpu.pci_address}};
   const auto bytes = [](unsigned gib) { return static_cast<double>(std::uint64_t{gib} << kGibShift); };
-  const double size = gpu.shared_gib ? bytes(*gpu.shared_gib) : static_cast<double>(gpu.gpu.vram_bytes.value_or(0));
+  const double size =
+      gpu.is_shared() ? bytes(gpu.capacity.offered_gib) : static_cast<double>(gpu.gpu.vram_bytes.value_or(0));
   double shares = 0;
   bool held_whole = false;
   unsigned tenants = 0;
   for (const Tenant& tenant : state.tenants) {
     if (tenant.gpu != gpu.gpu.name) continue;
     ++tenants;
-    shares += bytes(tenant.share_gib);
-    held_whole |= tenant.share_gib == 0;
-    const SeriesLabels labels = with(own, names_of(tenant));
+    const double booked = tenant.portion.is_memory() ? bytes(tenant.portion.amount) : size;
+    shares += booked;
+    held_whole |= !tenant.portion.is_memory();
+    const SeriesLabels labels = with(own, names_of(tenant.holder));
     out.add({"container_gpu_memory_booked_bytes", "The container's share, or the size of a GPU that it has whole."},
-            labels, tenant.share_gib != 0 ? bytes(tenant.share_gib) : size);
+            labels, booked);
     out.add({"container_gpu_memory_used_bytes", "GPU memory that the container's compute processes hold."}, labels,
             static_cast<double>(tenant.used_bytes));
   }
@@ -147,14 +148,16 @@ void add_gpu(Exposition& out, const GpuState& gpu, const NodeState& state) {
   out.add({"gpu_memory_bookable_bytes", "Memory that containers can book."}, own, size);
   out.add({"gpu_memory_booked_bytes", "Memory that containers have booked."}, own, held_whole ? size : shares);
   out.add({"gpu_memory_used_bytes", "Memory that compute processes hold, in containers or not."}, own,
-          static_cast<double>(gpu.used_bytes));
+          state.used_bytes.contains(gpu.gpu.name) ? static_cast<double>(state.used_bytes.at(gpu.gpu.name)) : 0);
 
   const auto seconds = state.ledger.gpu_seconds.find(gpu.gpu.name);
   out.add({"gpu_held_seconds_total", "GPU-seconds of all holders; a share or a partition counts as its fraction."}, own,
           seconds != state.ledger.gpu_seconds.end() ? seconds->second : 0);
   std::map<SeriesLabels, double> seconds_by_holder;
-  for (const CurrentHolder& holder : state.ledger.holders) {
-    if (holder.gpu == gpu.gpu.name) seconds_by_holder[with(own, names_of(holder))] += holder.gpu_seconds;
+  for (const usage::UsageInterval& interval : state.ledger.intervals) {
+    if (interval.assignment.gpu != gpu.gpu.name) continue;
+    const double held = static_cast<double>(interval.until.steady_ms - interval.since.steady_ms) / 1000;
+    seconds_by_holder[with(own, names_of(interval.assignment.holder))] += held * interval.fraction();
   }
   for (const auto& [labels, sum] : seconds_by_holder) {
     out.add({"container_gpu_held_seconds_total", "GPU-seconds since the container took the GPU."}, labels, sum);
@@ -171,7 +174,7 @@ std::string metrics_text(const NodeState& state, const std::vector<CardReadings>
   }
   out.add({"ledger_writable", "0 while the ledger cannot be written."}, {}, state.ledger.writable);
   out.add({"ledger_damaged_files", "Damaged ledgers that were set aside."}, {}, state.ledger.damaged_ledgers);
-  for (const GpuState& gpu : state.gpus) add_gpu(out, gpu, state);
+  for (const node::GpuStatus& gpu : state.node->gpus) add_gpu(out, gpu, state);
   for (const CardReadings& card : cards) add_card(out, card, state);
   return out.text();
 }

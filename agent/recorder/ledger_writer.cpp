@@ -1,6 +1,5 @@
 #include "agent/recorder/ledger_writer.hpp"
 
-#include <sys/file.h>
 #include <sys/utsname.h>
 
 #include <algorithm>
@@ -8,6 +7,7 @@
 #include "agent/recorder/tracker_file.hpp"
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/lock.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 #include "usage/ledger.hpp"
@@ -21,14 +21,6 @@ constexpr std::int64_t kHeartbeatMs = 4000;
 
 std::string tracker_path(const HostPaths& paths) {
   return paths.run + "/tracker.json";
-}
-
-Fd lock_books(const HostPaths& paths) {
-  make_directories(paths.run);
-  const std::string path = paths.run + "/ledger.lock";
-  Fd lock = open_file(path, O_RDWR | O_CREAT | O_NOFOLLOW, AT_FDCWD, 0600);
-  if (flock(lock.get(), LOCK_EX | LOCK_NB) != 0) fail("another rocport-agent holds {}", printable(path));
-  return lock;
 }
 
 TrackerState load_tracker(const HostPaths& paths) {
@@ -51,11 +43,14 @@ std::string host_name() {
 }  // namespace
 
 LedgerWriter::LedgerWriter(const HostPaths& paths)
-    : paths_(paths), lock_(lock_books(paths)), tracker_(load_tracker(paths), read_boot_id(paths)), watch_(paths) {}
+    : paths_(paths),
+      lock_(lock_file(paths.run + "/ledger.lock", {})),
+      tracker_(load_tracker(paths), read_boot_id(paths)),
+      watch_(paths) {}
 
 void LedgerWriter::do_round(const std::vector<KubeletAnswer>& answers, Instant now, bool last) {
   watch_.look(tracker_, now);
-  for (const KubeletAnswer& answer : answers) tracker_.set_allocations(answer.allocations, answer.time);
+  for (const KubeletAnswer& answer : answers) tracker_.set_assignments(answer.assignments, answer.time);
   tracker_.end_look();
   save_tracker();
   if (last || write_is_due(now)) try_to_write_ledger(now);
@@ -73,7 +68,7 @@ void LedgerWriter::save_tracker() {
     saved_text_ = std::move(text);
     save_trouble_.clear();
   } catch (const Error& error) {
-    log_once(save_trouble_, error.what());
+    save_trouble_.say(error.what());
   }
 }
 
@@ -90,7 +85,7 @@ bool LedgerWriter::write_is_due(Instant now) const {
 }
 
 void LedgerWriter::write_ledger() {
-  const std::string path = ledger_path(paths_);
+  const std::string path = paths_.ledger();
   if (!status_of(path) && errno == ENOENT) usage::create_ledger(path, host_name());
   // Opened for each write, so that a ledger that was moved or restored meanwhile is noticed.
   const usage::Database ledger(path);
@@ -106,7 +101,7 @@ void LedgerWriter::write_or_replace_ledger() {
   try {
     write_ledger();
   } catch (const usage::DamagedDatabase& damage) {
-    const std::string kept = usage::set_ledger_aside(ledger_path(paths_));
+    const std::string kept = usage::set_ledger_aside(paths_.ledger());
     log_event("{}. It is kept as {}, and a new ledger begins", damage.what(), kept);
     write_ledger();
   }
@@ -119,15 +114,11 @@ void LedgerWriter::try_to_write_ledger(Instant now) {
     watch_.remove_files(tracker_.state().finished);
     tracker_.forget_ended();
     intervals_written_ = tracker_.state().intervals.size();
-    if (!std::exchange(ledger_trouble_, {}).empty()) log_line("the ledger is up to date again");
+    if (ledger_trouble_.clear()) log_line("the ledger is up to date again");
   } catch (const Error& error) {
-    log_once(ledger_trouble_, fmt::format("{}; holdings wait in {}", error.what(), paths_.run));
+    ledger_trouble_.say(fmt::format("{}; holdings wait in {}", error.what(), paths_.run));
   }
-  damaged_ledgers_ = usage::count_ledgers_set_aside(ledger_path(paths_));
-}
-
-void log_once(std::string& last, const std::string& trouble) {
-  if (std::exchange(last, trouble) != trouble) log_line(trouble);
+  damaged_ledgers_ = usage::count_ledgers_set_aside(paths_.ledger());
 }
 
 }  // namespace rocport::agent

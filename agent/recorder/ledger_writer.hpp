@@ -5,11 +5,12 @@
 
 #include "agent/recorder/run_watch.hpp"
 #include "agent/recorder/tracker.hpp"
+#include "core/sys/output.hpp"
 
 namespace rocport::agent {
 
 struct KubeletAnswer {
-  std::vector<Allocation> allocations;
+  std::vector<Assignment> assignments;
   Instant time;
 };
 
@@ -29,7 +30,7 @@ class LedgerWriter {
   void wait(const Fd& wake);
 
   const Tracker& tracker() const { return tracker_; }
-  bool writable() const { return ledger_trouble_.empty(); }
+  bool writable() const { return ledger_trouble_.is_clear(); }
   unsigned damaged_ledgers() const { return damaged_ledgers_; }
 
  private:
@@ -48,11 +49,8 @@ class LedgerWriter {
   std::optional<std::int64_t> last_write_ms_;
   std::size_t intervals_written_ = 0;
   std::string saved_text_;
-  std::string ledger_trouble_;
-  std::string save_trouble_;
+  LogOnce ledger_trouble_;
+  LogOnce save_trouble_;
 };
-
-// Logs `trouble` unless it is the same as `last`, which it then becomes.
-void log_once(std::string& last, const std::string& trouble);
 
 }  // namespace rocport::agent

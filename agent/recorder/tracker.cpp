@@ -14,7 +14,7 @@ constexpr std::int64_t kLongestGapMs = 5000;
 constexpr std::int64_t kNamingWaitMs = 5000;
 
 bool is_named(const usage::UsageInterval& interval) {
-  return !interval.holder.pod.empty();
+  return !interval.assignment.holder.pod.empty();
 }
 
 bool has_certain_run(const usage::UsageInterval& interval) {
@@ -68,48 +68,50 @@ void Tracker::add_run(const Holding& holding, bool running) {
   const std::string run = holding_name(holding.key);
   (running ? state_.running : state_.finished).insert(run);
   const bool of_this_boot = holding.key.process.boot_id == state_.boot_id;
-  for (const std::string& gpu : holding.gpus) {
+  for (const Assignment& assignment : holding.assignments()) {
+    const std::string& gpu = assignment.gpu;
     usage::UsageInterval* interval = nullptr;
     if (holding.kubernetes && of_this_boot) {
       interval = interval_for_run(holding, gpu, running || watched_since(holding.since));
     }
     if (interval == nullptr) {
-      interval = &open_interval(fmt::format("{}/{}", run, gpu), gpu, holding.since);
-      interval->holder = {.pod_uid = holding.pod_uid, .container = holding.container_id};
+      interval = &open_interval(fmt::format("{}/{}", run, gpu), assignment, holding.since);
       interval->kubernetes = holding.kubernetes;
       // Until the kubelet tells its size, a share counts as the least that it can be.
-      interval->share_gib = holding.kubernetes && interval->gpu.shared ? 1 : 0;
+      if (holding.kubernetes && interval->gpu.shared) interval->assignment.portion = Portion::memory(1);
     }
     if (!of_this_boot) {
       interval->ending = usage::Ending::unseen;
       continue;
     }
     interval->run = run;
-    interval->run_is_guess = is_named(*interval) && !same_uid(interval->holder.pod_uid, holding.pod_uid);
+    interval->run_is_guess =
+        is_named(*interval) && !same_uid(interval->assignment.holder.pod_uid, holding.holder.pod_uid);
     if (!interval->run_is_guess) extend(*interval, running ? now_ : holding.since);
     if (!running) finish_run(*interval);
   }
 }
 
-void Tracker::set_allocations(const std::vector<Allocation>& allocations, Instant answered) {
+void Tracker::set_assignments(const std::vector<Assignment>& assignments, Instant answered) {
   for (usage::UsageInterval& interval : state_.intervals) {
     if (std::exchange(interval.listed, false)) interval.end_witnessed = watched_since(interval.until);
   }
-  for (const Allocation& allocation : allocations) {
-    usage::UsageInterval* interval = interval_for_assignment(allocation, answered);
+  for (const Assignment& assignment : assignments) {
+    usage::UsageInterval* interval = interval_for_assignment(assignment, answered);
     if (interval == nullptr) {
-      const std::string key = fmt::format("{}.pod.{}.{}", state_.boot_id, answered.steady_ms, ++allocations_opened_);
-      interval = &open_interval(key, allocation.gpu, answered);
+      const std::string key = fmt::format("{}.pod.{}.{}", state_.boot_id, answered.steady_ms, ++assignments_opened_);
+      interval = &open_interval(key, {.gpu = assignment.gpu}, answered);
       interval->kubernetes = true;
     }
-    usage::Holder holder = allocation.holder;
+    Holder holder = assignment.holder;
     if (!is_named(*interval)) {
-      interval->run_is_guess = !same_uid(interval->holder.pod_uid, holder.pod_uid);
+      interval->run_is_guess = !same_uid(interval->assignment.holder.pod_uid, holder.pod_uid);
     } else if (holder.pod_uid.empty()) {
-      holder.pod_uid = interval->holder.pod_uid;
+      holder.pod_uid = interval->assignment.holder.pod_uid;
     }
-    interval->holder = std::move(holder);
-    interval->share_gib = std::min(allocation.share_gib, interval->gpu.gib);
+    interval->assignment.holder = std::move(holder);
+    Portion& portion = interval->assignment.portion = assignment.portion;
+    if (portion.is_memory()) portion.amount = std::min(portion.amount, interval->gpu.gib);
     interval->listed = true;
     extend(*interval, answered);
   }
@@ -135,10 +137,12 @@ bool Tracker::knows_run(const std::string& name) const {
   return state_.running.contains(name) || state_.finished.contains(name);
 }
 
-usage::UsageInterval& Tracker::open_interval(const std::string& key, const std::string& gpu, Instant since) {
+usage::UsageInterval& Tracker::open_interval(const std::string& key, const Assignment& assignment, Instant since) {
+  const std::string& gpu = assignment.gpu;
   const auto known = gpus_.find(gpu);
   return state_.intervals.emplace_back(usage::UsageInterval{
       .key = key,
+      .assignment = assignment,
       .gpu = known != gpus_.end() ? known->second : usage::BilledGpu{.name = gpu, .model = "unknown"},
       .since = since,
       .until = since});
@@ -149,20 +153,21 @@ usage::UsageInterval* Tracker::interval_for_run(const Holding& holding, const st
   usage::UsageInterval* guess = nullptr;
   for (usage::UsageInterval& interval : state_.intervals) {
     if (!is_open_pod_on(interval, gpu) || !interval.run.empty()) continue;
-    if (same_uid(interval.holder.pod_uid, holding.pod_uid)) return &interval;
-    if (may_guess && interval.listed && either_unknown(interval.holder.pod_uid, holding.pod_uid)) guess = &interval;
+    if (same_uid(interval.assignment.holder.pod_uid, holding.holder.pod_uid)) return &interval;
+    if (may_guess && interval.listed && either_unknown(interval.assignment.holder.pod_uid, holding.holder.pod_uid))
+      guess = &interval;
   }
   return guess;
 }
 
 // The interval that has this name, else the same pod's that has none yet, else one that cannot be told apart from it.
-usage::UsageInterval* Tracker::interval_for_assignment(const Allocation& allocation, Instant answered) {
-  const usage::Holder& wanted = allocation.holder;
+usage::UsageInterval* Tracker::interval_for_assignment(const Assignment& assignment, Instant answered) {
+  const Holder& wanted = assignment.holder;
   usage::UsageInterval* same_pod = nullptr;
   usage::UsageInterval* guess = nullptr;
   for (usage::UsageInterval& interval : state_.intervals) {
-    if (!is_open_pod_on(interval, allocation.gpu)) continue;
-    const usage::Holder& holder = interval.holder;
+    if (!is_open_pod_on(interval, assignment.gpu)) continue;
+    const Holder& holder = interval.assignment.holder;
     const bool same = same_uid(holder.pod_uid, wanted.pod_uid);
     if (!same && !either_unknown(holder.pod_uid, wanted.pod_uid)) continue;
     if (is_named(interval)) {

@@ -9,13 +9,6 @@
 
 namespace rocport::agent {
 
-// What the kubelet has granted to one container on one GPU.
-struct Allocation {
-  usage::Holder holder;
-  std::string gpu;
-  unsigned share_gib = 0;
-};
-
 // All that has to outlive the agent. A run is a container's, and goes by the name of its holding file.
 struct TrackerState {
   std::string boot_id;
@@ -27,6 +20,19 @@ struct TrackerState {
 
 // Turns sightings of containers and the kubelet's answers into intervals, so that a pod seen both ways has one.
 // It touches no file and no clock.
+//
+// An interval stays open while there is evidence for it, of two kinds. Either may come first, and either may be
+// missing:
+//
+//   listed  run      The interval is                                              It grows with
+//   no      certain  a container outside Kubernetes, or a pod with no name yet    each look
+//   yes     none     a pod before its container starts, or between its restarts   each answer of the kubelet
+//   yes     certain  a pod whose UID matches the holding file's                   both
+//   yes     a guess  a pod matched by its GPU alone, since a UID is missing       each answer
+//   no      other    over, once a nameless pod has had five seconds to be named   nothing
+//
+// A guess only keeps one pod from being billed twice, and never adds time. `end_witnessed` is set as each piece of
+// evidence goes, if we had looked just before; it decides whether the end is stored as seen or unseen.
 class Tracker {
  public:
   // `state` may be that of an earlier agent, or of an earlier boot.
@@ -38,7 +44,7 @@ class Tracker {
   void begin_look(Instant now, const std::set<std::string>& ended);
   void add_run(const Holding& holding, bool running);
 
-  void set_allocations(const std::vector<Allocation>& allocations, Instant answered);
+  void set_assignments(const std::vector<Assignment>& assignments, Instant answered);
 
   // Ends the intervals for which no evidence is left.
   void end_look();
@@ -52,9 +58,9 @@ class Tracker {
   const std::map<std::string, double>& gpu_seconds() const { return gpu_seconds_; }
 
  private:
-  usage::UsageInterval& open_interval(const std::string& key, const std::string& gpu, Instant since);
+  usage::UsageInterval& open_interval(const std::string& key, const Assignment& assignment, Instant since);
   usage::UsageInterval* interval_for_run(const Holding& holding, const std::string& gpu, bool may_guess);
-  usage::UsageInterval* interval_for_assignment(const Allocation& allocation, Instant answered);
+  usage::UsageInterval* interval_for_assignment(const Assignment& assignment, Instant answered);
   void extend(usage::UsageInterval& interval, Instant until);
   void finish_run(usage::UsageInterval& interval);
   bool watched_since(Instant moment) const;
@@ -64,7 +70,7 @@ class Tracker {
   std::map<std::string, double> gpu_seconds_;
   Instant now_;
   bool has_looked_ = false;
-  unsigned allocations_opened_ = 0;
+  unsigned assignments_opened_ = 0;
 };
 
 }  // namespace rocport::agent

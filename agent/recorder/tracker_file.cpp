@@ -9,15 +9,15 @@ namespace {
 
 constexpr int kTrackerFileVersion = 1;
 
-using Place = nlohmann::json::json_pointer;
+using Pointer = nlohmann::json::json_pointer;
 
 // Each field with its place in the file, for writing and for reading.
 void for_each_field(auto& interval, const auto& field) {
   field(interval.key, "/key");
-  field(interval.holder.pod_namespace, "/holder/pod_namespace");
-  field(interval.holder.pod, "/holder/pod");
-  field(interval.holder.pod_uid, "/holder/pod_uid");
-  field(interval.holder.container, "/holder/container");
+  field(interval.assignment.holder.pod_namespace, "/holder/pod_namespace");
+  field(interval.assignment.holder.pod, "/holder/pod");
+  field(interval.assignment.holder.pod_uid, "/holder/pod_uid");
+  field(interval.assignment.holder.container, "/holder/container");
   field(interval.gpu.name, "/gpu/name");
   field(interval.gpu.uuid, "/gpu/uuid");
   field(interval.gpu.model, "/gpu/model");
@@ -26,7 +26,6 @@ void for_each_field(auto& interval, const auto& field) {
   field(interval.gpu.partitions, "/gpu/partitions");
   field(interval.gpu.gib, "/gpu/gib");
   field(interval.gpu.shared, "/gpu/shared");
-  field(interval.share_gib, "/share_gib");
   field(interval.since.wall_ms, "/since/wall_ms");
   field(interval.since.steady_ms, "/since/steady_ms");
   field(interval.until.wall_ms, "/until/wall_ms");
@@ -49,7 +48,8 @@ std::string tracker_text(const TrackerState& state) {
                          {"tenures", nlohmann::json::array()}};
   for (const usage::UsageInterval& interval : state.intervals) {
     nlohmann::json& entry = json["tenures"].emplace_back();
-    for_each_field(interval, [&](const auto& value, const char* place) { entry[Place(place)] = value; });
+    for_each_field(interval, [&](const auto& value, const char* place) { entry[Pointer(place)] = value; });
+    entry["share_gib"] = usage::stored_share(interval.assignment.portion);
   }
   return json.dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
@@ -60,8 +60,10 @@ TrackerState parse_tracker_state(std::string_view text, std::string_view name) {
     if (json.at("version") != kTrackerFileVersion) fail("{} is from a later release of rocport", printable(name));
     TrackerState state{.boot_id = json.at("boot_id"), .running = json.at("running"), .finished = json.at("finished")};
     for (const nlohmann::json& entry : json.at("tenures").get_ref<const nlohmann::json::array_t&>()) {
-      for_each_field(state.intervals.emplace_back(),
-                     [&](auto& value, const char* place) { entry.at(Place(place)).get_to(value); });
+      usage::UsageInterval& interval = state.intervals.emplace_back();
+      for_each_field(interval, [&](auto& value, const char* place) { entry.at(Pointer(place)).get_to(value); });
+      interval.assignment.gpu = interval.gpu.name;
+      interval.assignment.portion = usage::portion_of_stored(entry.at("share_gib"));
     }
     return state;
   } catch (const nlohmann::json::exception& error) {

@@ -12,7 +12,7 @@
 namespace rocport::cli {
 namespace {
 
-void check_drift(runtime_config::Engine engine, const runtime_config::EnginePaths& paths, Diagnosis& diagnosis) {
+void check_drift(runtime_config::Engine engine, const HostPaths& paths, Diagnosis& diagnosis) {
   try {
     for (const runtime_config::ConfiguredFile& file : runtime_config::configured_files(engine, paths)) {
       if (file.lost_keys.empty()) continue;
@@ -45,9 +45,9 @@ void check_named_programs(const Installation& engine, Diagnosis& diagnosis) {
 
 // Where the kubelet may use another engine, a containerd with no CDI may be harmless.
 bool serves_kubelet(const Installation& engine, const HostReport& host) {
-  return engine.engine == runtime_config::Engine::containerd && engine.is_standard(host.engine_paths) &&
-         status_of(host.engine_paths.var_lib + "/kubelet/device-plugins") &&
-         runtime_config::engine_configs(runtime_config::Engine::containerd, host.engine_paths).size() == 1 &&
+  return engine.engine == runtime_config::Engine::containerd && engine.is_standard(host.paths) &&
+         status_of(host.paths.var_lib + "/kubelet/device-plugins") &&
+         runtime_config::engine_configs(runtime_config::Engine::containerd, host.paths).size() == 1 &&
          !find_system_program("crio");
 }
 
@@ -73,7 +73,7 @@ void check_cdi_support(const Installation& engine, const HostReport& host, Diagn
 // Only worth saying where the operator has closed the other way for an image to ask.
 void check_image_annotations(const Installation& engine, const HostReport& host, Diagnosis& diagnosis) {
   if (engine.engine != runtime_config::Engine::podman || engine.version >= Version{4, 5, 1} ||
-      host.settings.accept_variables || (!engine.runs_hook() && engine.view.shim.empty())) {
+      host.settings().accept_variables || (!engine.runs_hook() && engine.view.shim.empty())) {
     return;
   }
   diagnosis.add(Level::warning,
@@ -107,18 +107,18 @@ void check_doors(const Installation& engine, const HostReport& host, Diagnosis& 
 
 void check_engine(runtime_config::Engine engine, HostReport& host, Diagnosis& diagnosis) {
   const std::string program(engine == runtime_config::Engine::docker ? "dockerd" : runtime_config::name_of(engine));
-  const std::vector<std::string> configs = runtime_config::engine_configs(engine, host.engine_paths);
+  const std::vector<std::string> configs = runtime_config::engine_configs(engine, host.paths);
   const bool installed = find_system_program(program).has_value();
   if (!installed && configs.size() == 1) return;
   for (const std::string& config : configs) {
     // k3s and its like bring a containerd of their own, of another version than the one in the system folders.
     const bool standard = config == configs.front();
     if (standard && !installed) continue;
-    host.engines.push_back({engine, standard ? version_of(program) : Version(),
-                            runtime_config::view_engine(engine, config, host.engine_paths)});
+    host.engines.push_back(
+        {engine, standard ? version_of(program) : Version(), runtime_config::view_engine(engine, config, host.paths)});
     check_doors(host.engines.back(), host, diagnosis);
   }
-  check_drift(engine, host.engine_paths, diagnosis);
+  check_drift(engine, host.paths, diagnosis);
 }
 
 void check_gpus_flag(const HostReport& host, Diagnosis& diagnosis) {

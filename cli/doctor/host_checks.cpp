@@ -6,11 +6,11 @@
 #include "cdi/spec_file.hpp"
 #include "cdi/validate.hpp"
 #include "cli/doctor/checks.hpp"
-#include "core/host/health.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
+#include "node/monitor.hpp"
 
 namespace rocport::cli {
 namespace {
@@ -37,7 +37,7 @@ void check_cdi_folders(const std::string& spec, const HostReport& host, Diagnosi
 void check_settings(HostReport& host, Diagnosis& diagnosis) {
   const std::string& path = host.paths.settings;
   try {
-    host.settings = read_settings(path);
+    host.valid_settings = read_settings(path);
     diagnosis.ok(status_of(path) ? path + " is valid" : "the defaults apply");
   } catch (const Error& error) {
     diagnosis.add(Level::problem, error.what(), "correct the file: no GPU container starts until then");
@@ -50,7 +50,7 @@ void check_programs(const HostReport& host, Diagnosis& diagnosis) {
       diagnosis.add(Level::problem, program + " is missing or not executable", "install rocport again");
     }
   }
-  const std::string& named = host.settings.runtime;
+  const std::string named = host.settings().runtime;
   const auto runtime = find_system_program(!named.empty() ? named : find_system_program("runc") ? "runc" : "crun");
   if (runtime) {
     diagnosis.ok_if_silent(fmt::format("rocport is in {}, and its shim calls {}", parent_of(host.shim), *runtime));
@@ -67,7 +67,8 @@ void check_driver(HostReport& host, Diagnosis& diagnosis) {
   if (const Version version = leading_version(kernel); !version.empty() && version < Version{5, 10}) {
     diagnosis.add(Level::problem, fmt::format("Linux {} is too old for the hook", kernel), "boot Linux 5.10 or later");
   }
-  const Inventory& inventory = host.inventory = read_inventory(host.paths);
+  host.node = node::NodeMonitor(host.paths).look_once(node::NodeMonitor::Checks::health);
+  const Inventory& inventory = host.node.inventory;
   const auto passed = std::ranges::count_if(inventory.unavailable, &UnavailableGpu::passed_through);
   if (!inventory.gpus.empty()) {
     diagnosis.ok(fmt::format("amdgpu and KFD offer {} device{} on Linux {}", inventory.gpus.size(),
@@ -80,21 +81,18 @@ void check_driver(HostReport& host, Diagnosis& diagnosis) {
     const Level level = absent.passed_through ? Level::note : absent.index ? Level::problem : Level::warning;
     add_reason(diagnosis, level, absent.name + " is not offered: ", absent.reason);
   }
-  HealthWatch watch(host.paths);
-  for (const WatchedGpu& each : watch.check(inventory)) {
-    if (!each.health.healthy() && each.gpu.partition.value_or(0) == 0) {
-      add_reason(diagnosis, Level::problem, each.gpu.pci_address + " is unhealthy: ", each.health.reason);
-    }
+  for (const auto& [address, health] : host.node.cards) {
+    if (!health.healthy()) add_reason(diagnosis, Level::problem, address + " is unhealthy: ", health.reason);
   }
-  for (const Gpu& gpu : inventory.gpus) pool_of(host.settings, gpu);  // throws if two pools name it
+  // The file is sound, and does not suit these GPUs.
+  if (host.valid_settings && !host.node.settings) fail("{}", host.node.settings_trouble);
 }
 
 void check_cdi_spec(const HostReport& host, Diagnosis& diagnosis) {
   const std::vector<std::string> folders = cdi::standard_cdi_folders();
   const std::string spec = cdi::installed_cdi_spec(folders);
-  if (!status_of(spec) && host.inventory.gpus.empty()) return;
-  std::vector<cdi::SpecFault> faults =
-      cdi::validate_cdi_spec(spec, cdi::wanted_cdi_spec(host.paths, host.hook), folders);
+  if (!status_of(spec) && host.node.inventory.gpus.empty()) return;
+  std::vector<cdi::SpecFault> faults = cdi::validate_cdi_spec(spec, cdi::wanted_cdi_spec(host.paths, spec), folders);
   // The shim and the hook need no spec.
   if (!status_of(spec)) {
     faults.front() = {"there is no spec of rocport's, so pods and `--device amd.com/gpu=0` cannot use it",
@@ -108,10 +106,10 @@ void check_cdi_spec(const HostReport& host, Diagnosis& diagnosis) {
 }
 
 void check_rocm(HostReport& host, Diagnosis& diagnosis) {
-  const std::vector<RocmTree> trees = find_rocm_trees(host.paths, host.settings.rocm_prefixes);
+  const std::vector<RocmTree> trees = find_rocm_trees(host.paths, host.settings().rocm_prefixes);
   host.has_rocm = !trees.empty();
   if (trees.empty()) {
-    add_reason(diagnosis, Level::note, "images must bring ROCm: ", why_no_rocm_tree(host.paths, host.engine_paths.usr));
+    add_reason(diagnosis, Level::note, "images must bring ROCm: ", why_no_rocm_tree(host.paths));
   }
   for (const RocmTree& tree : trees) {
     const auto has_runtime = [&](const char* folder) {
@@ -126,7 +124,7 @@ void check_rocm(HostReport& host, Diagnosis& diagnosis) {
                     "install that release's hsa-rocr package, or remove what is left of the tree");
     }
   }
-  std::vector<std::string> prefixes = host.settings.rocm_prefixes;
+  std::vector<std::string> prefixes = host.settings().rocm_prefixes;
   if (read_link(host.paths.opt + "/rocm")) prefixes.push_back(host.paths.opt + "/rocm");
   for (const std::string& prefix : prefixes) {
     if (!status_of(prefix)) {

@@ -42,12 +42,12 @@ const Installation* HostReport::find(runtime_config::Engine engine) const {
 }
 
 std::vector<DeviceNode> HostReport::nodes() const {
-  if (inventory.gpus.empty()) return {};
+  if (node.inventory.gpus.empty()) return {};
   const std::string numbers = read_file(paths.kfd() + "/dev", kMiB);
   std::string_view rest = trim(numbers);
   const unsigned major = parse_number<unsigned>(take_field(rest, ':')).value_or(0);
   std::vector<DeviceNode> nodes = {{std::string(kKfdPath), major, parse_number<unsigned>(rest).value_or(0)}};
-  for (const Gpu& gpu : inventory.gpus) nodes.push_back(render_node(gpu.render_minor));
+  for (const Gpu& gpu : node.inventory.gpus) nodes.push_back(render_node(gpu.render_minor));
   return nodes;
 }
 

@@ -3,9 +3,9 @@
 #include <string>
 #include <vector>
 
-#include "core/config/settings.hpp"
 #include "core/grant/edits.hpp"
 #include "core/host/rocm_trees.hpp"
+#include "node/snapshot.hpp"
 #include "runtime-config/view.hpp"
 
 namespace rocport::cli {
@@ -21,7 +21,7 @@ struct Installation {
   std::string title() const;
   // As "`rocport configure docker`".
   std::string configure_command() const;
-  bool is_standard(const runtime_config::EnginePaths& paths) const {
+  bool is_standard(const HostPaths& paths) const {
     return view.config == runtime_config::engine_configs(engine, paths).front();
   }
   // Whether this release has CDI at all, and whether it is on.
@@ -33,16 +33,17 @@ struct Installation {
 // The host under examination, and what earlier checks have learnt of it.
 struct HostReport {
   HostPaths paths;
-  runtime_config::EnginePaths engine_paths;
   std::string run = "/run";
   std::string hook;
   std::string shim;
 
-  Settings settings;
-  Inventory inventory;
+  // Nothing if they are broken.
+  std::optional<Settings> valid_settings;
+  node::NodeSnapshot node;
   std::vector<Installation> engines;
   bool has_rocm = false;
 
+  Settings settings() const { return valid_settings.value_or(Settings()); }
   const Installation* find(runtime_config::Engine engine) const;
   // /dev/kfd and the offered GPUs' render nodes, with the numbers that the driver gave them.
   std::vector<DeviceNode> nodes() const;

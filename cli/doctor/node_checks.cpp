@@ -97,7 +97,7 @@ void check_nodes(const HostReport& host, Diagnosis& diagnosis) {
 }
 
 void check_udev_rules(const HostReport& host, Diagnosis& diagnosis) {
-  const runtime_config::EnginePaths& paths = host.engine_paths;
+  const HostPaths& paths = host.paths;
   std::set<std::string> seen;
   // A file hides those of its name in later folders.
   for (const std::string& root : {paths.etc, host.run, paths.usr + "/local/lib", paths.usr + "/lib"}) {
@@ -138,7 +138,7 @@ void check_rootless(const HostReport& host, Diagnosis& diagnosis) {
     }
     return;
   }
-  if (!host.inventory.gpus.empty()) {
+  if (!host.node.inventory.gpus.empty()) {
     diagnosis.ok("the nodes' permissions need no group, so they hold in a rootless container");
   }
 }

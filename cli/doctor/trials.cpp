@@ -43,12 +43,11 @@ std::string complaint_of(const Finished& finished) {
 
 // All but the exclusive GPUs that a container holds.
 std::vector<Gpu> gpus_to_try(const HostReport& host) {
-  std::vector<Gpu> gpus = host.inventory.gpus;
-  for (const Holding& holding : live_holdings(host.paths)) {
-    std::erase_if(gpus, [&](const Gpu& gpu) {
-      const Pool* pool = pool_of(host.settings, gpu);
-      return pool != nullptr && pool->exclusive && holding.holds(gpu.name);
-    });
+  const std::vector<Holding> holdings = live_holdings(host.paths);
+  std::vector<Gpu> gpus;
+  for (const node::GpuStatus& each : host.node.gpus) {
+    const auto holds_it = [&](const Holding& holding) { return holding.holds(each.gpu.name); };
+    if (!each.policy.exclusive || std::ranges::none_of(holdings, holds_it)) gpus.push_back(each.gpu);
   }
   return gpus;
 }
@@ -56,14 +55,14 @@ std::vector<Gpu> gpus_to_try(const HostReport& host) {
 class Trials {
  public:
   Trials(const HostReport& host, const std::vector<Gpu>& gpus, Diagnosis& diagnosis)
-      : host_(host), diagnosis_(diagnosis), image_(geteuid() == 0 ? host.engine_paths.var_lib : "/tmp") {
+      : host_(host), diagnosis_(diagnosis), image_(geteuid() == 0 ? host.paths.var_lib : "/tmp") {
     Words indices;
     for (const Gpu& gpu : gpus) {
       nodes_.push_back(render_node(gpu.render_minor).path);
       indices.push_back(std::to_string(gpu.index));
       cdi_options_.push_back("--device=" + cdi::qualified_cdi_name(gpu.name));
     }
-    selector_ = gpus.size() == host.inventory.gpus.size() ? "all" : join(indices, ",");
+    selector_ = gpus.size() == host.node.inventory.gpus.size() ? "all" : join(indices, ",");
   }
 
   void try_shim_alone() {
@@ -107,7 +106,7 @@ class Trials {
                                  runtime_config::strings_of(member(config, "Cmd")));
     Words command = joined(joined(image_.visiting_options(), {"--", image}), image_.visiting_command());
     command.push_back("--probe-for=true " + join(program, " "));
-    user_ = "the image's user";
+    is_users_image_ = true;
     try_doors(engine, joined(joined(command, {"--probe"}), nodes_));
   }
 
@@ -130,7 +129,7 @@ class Trials {
     }
   }
 
-  bool is_ours() const { return user_ == "nobody"; }
+  std::string_view user() const { return is_users_image_ ? "the image's user" : "nobody"; }
 
   std::map<std::string, Words> doors_of(const Installation& engine) const {
     // Docker has --annotation from 24.0 on, and Podman 4.3 splits it at commas.
@@ -162,10 +161,11 @@ class Trials {
     tried_any_ = true;
     const Finished finished = call(command);
     const std::vector<std::string_view> lines = split(finished.output, '\n');
-    if (!finished.succeeded || lines.size() < nodes_.size() + 2 || (is_ours() && parse_number(lines[0]) != kNobody)) {
+    if (!finished.succeeded || lines.size() < nodes_.size() + 2 ||
+        (!is_users_image_ && parse_number(lines[0]) != kNobody)) {
       call(clean_up);
       diagnosis_.add(Level::problem,
-                     fmt::format("{}: the container did not run as {}: {}", route, user_, complaint_of(finished)),
+                     fmt::format("{}: the container did not run as {}: {}", route, user(), complaint_of(finished)),
                      "restart the engine if it was configured since its start; otherwise see the findings above");
       return;
     }
@@ -174,7 +174,7 @@ class Trials {
       nodes_by_errno[parse_number<int>(lines[at + 2]).value_or(EIO)].push_back(nodes_[at]);
     }
     for (const auto& [code, nodes] : nodes_by_errno) judge(route, code, first_few(nodes));
-    if (!is_ours()) {
+    if (is_users_image_) {
       show_report(route, std::span(lines).subspan(nodes_.size() + 2));
     } else if (lines[1] == "1") {
       diagnosis_.ok(route + ": got the host's ROCm at /opt/rocm");
@@ -203,11 +203,11 @@ class Trials {
   // The kernel checks the owner, then the device cgroup, and only then looks for a driver.
   void judge(const std::string& route, int code, const std::string& nodes) {
     const auto add = [&](Level level, std::string_view meaning, const char* remedy) {
-      diagnosis_.add(level, fmt::format("{}: opening {} as {} gave {}", route, nodes, user_, meaning), remedy);
+      diagnosis_.add(level, fmt::format("{}: opening {} as {} gave {}", route, nodes, user(), meaning), remedy);
     };
     switch (code) {
       case 0:
-        return diagnosis_.ok(fmt::format("{}: opened {} as {}", route, nodes, user_));
+        return diagnosis_.ok(fmt::format("{}: opened {} as {}", route, nodes, user()));
       case ENXIO:
         return add(Level::warning, "ENXIO: the owner and the device cgroup both let it through, and no driver answered",
                    "the container is set up rightly; look for amdgpu in the kernel log");
@@ -230,7 +230,7 @@ class Trials {
   Words nodes_ = {std::string(kKfdPath)};
   Words cdi_options_;
   std::string selector_;
-  std::string user_ = "nobody";
+  bool is_users_image_ = false;
   bool tried_any_ = false;
 };
 
@@ -260,7 +260,7 @@ void run_trials(const HostReport& host, const std::string& users_image, Diagnosi
     if (engine.engine == runtime_config::Engine::docker || engine.engine == runtime_config::Engine::podman) {
       trials.try_docker_or_podman(engine);
     } else if (!engine.view.cri_disabled) {
-      if (is_root && engine.engine == runtime_config::Engine::containerd && engine.is_standard(host.engine_paths)) {
+      if (is_root && engine.engine == runtime_config::Engine::containerd && engine.is_standard(host.paths)) {
         trials.try_containerd(engine);
       }
       diagnosis.add(Level::note, engine.title() + ": only a pod can try its settings for Kubernetes",

@@ -29,20 +29,21 @@ struct Tallies {
   std::map<std::string, Tally> by_model;
 };
 
-std::uint64_t sum_of(const std::vector<kube::ReportedHolder>& holders) {
+// `total_gib` is the size of their GPU, which a share does not need.
+std::uint64_t sum_of(const std::vector<Assignment>& holders, unsigned total_gib = 0) {
   std::uint64_t sum = 0;
-  for (const kube::ReportedHolder& holder : holders) sum += holder.gib;
+  for (const Assignment& each : holders) sum += each.portion.gib_of(total_gib);
   return sum;
 }
 
 std::uint64_t allocated_gib(const kube::ReportedGpu& gpu) {
-  if (gpu.shared) return sum_of(gpu.holders);
+  if (gpu.shared) return sum_of(gpu.holders, gpu.total_gib);
   return gpu.holders.empty() ? 0 : gpu.total_gib;
 }
 
-GibByPod by_pod(const std::vector<kube::ReportedHolder>& holders) {
+GibByPod by_pod(const std::vector<Assignment>& holders, unsigned total_gib = 0) {
   GibByPod pods;
-  for (const kube::ReportedHolder& holder : holders) pods[holder.pod] += holder.gib;
+  for (const Assignment& each : holders) pods[each.holder.qualified_pod()] += each.portion.gib_of(total_gib);
   return pods;
 }
 
@@ -98,7 +99,7 @@ Rows pod_rows(const std::vector<NodeOverview>& nodes) {
   Rows rows = {{"NODE", "GPU", "POD", "ALLOCATED"}};
   for (const NodeOverview& node : nodes) {
     for (const kube::ReportedGpu& gpu : node.report.gpus) {
-      for (const auto& [pod, gib] : by_pod(gpu.holders)) {
+      for (const auto& [pod, gib] : by_pod(gpu.holders, gpu.total_gib)) {
         rows.push_back({node.name, gpu.name, pod, gpu.shared ? gib_cell(gib) : "whole"});
       }
     }
@@ -117,9 +118,9 @@ Rows model_rows(const Tallies& tallies) {
   return rows;
 }
 
-Json pods_json(const std::vector<kube::ReportedHolder>& holders) {
+Json pods_json(const std::vector<Assignment>& holders, unsigned total_gib = 0) {
   Json pods = Json::array();
-  for (const auto& [pod, gib] : by_pod(holders)) {
+  for (const auto& [pod, gib] : by_pod(holders, total_gib)) {
     const std::size_t slash = pod.find('/');
     pods.push_back({{"namespace", pod.substr(0, slash)}, {"name", pod.substr(slash + 1)}, {"gib", gib}});
   }
@@ -145,7 +146,7 @@ Json node_json(const NodeOverview& node) {
                     {"healthy", gpu.healthy},
                     {"allocated_gib", allocated_gib(gpu)},
                     {"total_gib", gpu.total_gib},
-                    {"pods", pods_json(gpu.holders)}});
+                    {"pods", pods_json(gpu.holders, gpu.total_gib)}});
   }
   return {{"name", node.name},
           {"schedulable", node.schedulable},
@@ -163,8 +164,11 @@ void count_by_demands(NodeOverview& node, const std::vector<scheduler::SharingPo
   for (const scheduler::SharingPod& pod : pods) {
     for (const scheduler::MemoryDemand& demand : pod.demands) {
       const auto gpu = scheduler::confirmed_gpu(reported, pod, demand);
+      const std::size_t slash = pod.name.find('/');
       (gpu ? node.report.gpus[*gpu].holders : node.unconfirmed)
-          .push_back({pod.name, demand.reported_container.name, demand.gib});
+          .push_back({{pod.name.substr(0, slash), pod.name.substr(slash + 1), pod.uid, demand.reported_container.name},
+                      gpu ? reported.gpus[*gpu].name : "",
+                      Portion::memory(demand.gib)});
     }
   }
 }

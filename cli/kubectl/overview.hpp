@@ -14,7 +14,7 @@ struct NodeOverview {
   bool schedulable = true;
   kube::NodeReport report;
   // Shares that are booked on the node, on a GPU that is not known.
-  std::vector<kube::ReportedHolder> unconfirmed;
+  std::vector<Assignment> unconfirmed;
 };
 
 // Replaces the holders of the shared GPUs with the demands of `pods`, which is how the extender counts.

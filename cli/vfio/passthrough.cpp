@@ -1,6 +1,5 @@
 #include "cli/vfio/passthrough.hpp"
 
-#include <sys/file.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -11,6 +10,7 @@
 #include "core/config/selector.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/lock.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport::cli {
@@ -18,10 +18,8 @@ namespace {
 
 Fd lock_bindings(const HostPaths& paths) {
   if (geteuid() != 0) fail("only root can change a GPU's driver");
-  make_directories(paths.run);
-  Fd lock = open_file(paths.run + "/vfio.lock", O_RDWR | O_CREAT, AT_FDCWD, 0600);
-  if (flock(lock.get(), LOCK_EX) != 0) fail_errno("cannot lock {}/vfio.lock", paths.run);
-  return lock;
+  // A driver can take minutes to let go of a GPU.
+  return lock_file(paths.run + "/vfio.lock", std::chrono::minutes(10));
 }
 
 std::size_t functions_on_vfio(const PciCard& card) {

@@ -70,14 +70,15 @@ Pool parse_pool(const toml::table& table, std::string_view file) {
   constexpr std::string_view a_share = R"("memory" or "none")";
   const std::string share = section.get<std::string>("share", a_share).value_or("none");
   if (share != "memory" && share != "none") section.refuse_value("share", a_share);
-  pool.shared_by_memory = share == "memory";
-  pool.exclusive = section.flag("exclusive", false);
-  if (pool.exclusive && pool.shared_by_memory) section.refuse_value("exclusive", "false in a shared pool");
+  const bool is_shared = share == "memory";
+  pool.policy.sharing = is_shared ? Sharing::memory : Sharing::none;
+  pool.policy.exclusive = section.flag("exclusive", false);
+  if (pool.policy.exclusive && is_shared) section.refuse_value("exclusive", "false in a shared pool");
 
   constexpr std::string_view a_reserve = "a whole number of GiB, in a pool with share = \"memory\"";
   if (const auto reserve = section.get<std::int64_t>("reserve_gib", a_reserve)) {
-    if (*reserve < 0 || *reserve > 1 << 20 || !pool.shared_by_memory) section.refuse_value("reserve_gib", a_reserve);
-    pool.reserve_gib = *reserve;
+    if (*reserve < 0 || *reserve > 1 << 20 || !is_shared) section.refuse_value("reserve_gib", a_reserve);
+    pool.policy.reserve_gib = *reserve;
   }
   return pool;
 }
@@ -121,6 +122,10 @@ Settings parse_settings(std::string_view text, std::string_view name) {
   if (gid && (*gid < 0 || *gid >= UINT32_MAX)) section.refuse_value("group", a_group);
   settings.group = gid ? std::to_string(*gid) : trim(section.get<std::string>("group", a_group).value_or(""));
 
+  constexpr std::string_view a_path = "an absolute path, in quotes";
+  const auto hook_path = section.get<std::string>("hook_path", a_path);
+  if (hook_path && !is_absolute_path(*hook_path)) section.refuse_value("hook_path", a_path);
+  settings.hook_path = hook_path.value_or("");
   constexpr std::string_view prefixes = "a list of absolute paths";
   for (const toml::node& prefix : section.list("rocm_prefixes", toml::node_type::string, prefixes)) {
     if (!is_absolute_path(prefix.as_string()->get())) section.refuse_value("rocm_prefixes", prefixes);
@@ -149,16 +154,6 @@ std::string salvage_runtime(std::string_view text) {
     }
   }
   return "";
-}
-
-const Pool* pool_of(const Settings& settings, const Gpu& gpu) {
-  const Pool* found = nullptr;
-  for (const Pool& pool : settings.pools) {
-    if (!selects(pool.gpus, gpu)) continue;
-    if (found != nullptr) fail("two [[pool]] tables of the settings name {}; a GPU is in one pool only", gpu.name);
-    found = &pool;
-  }
-  return found;
 }
 
 }  // namespace rocport::core

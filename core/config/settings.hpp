@@ -6,26 +6,16 @@
 #include <string_view>
 #include <vector>
 
-#include "core/config/selector.hpp"
+#include "core/config/policy.hpp"
 #include "core/sys/version.hpp"
 
 namespace rocport::inline core {
 
 // Any other key is refused.
-constexpr auto kSettingsKeys = std::to_array<std::string_view>(
-    {"runtime", "accept_variables", "card_nodes", "allow_memory_policy", "rocm", "group", "rocm_prefixes", "pool"});
+constexpr auto kSettingsKeys =
+    std::to_array<std::string_view>({"runtime", "accept_variables", "card_nodes", "allow_memory_policy", "rocm",
+                                     "group", "rocm_prefixes", "hook_path", "pool"});
 constexpr auto kPoolKeys = std::to_array<std::string_view>({"gpus", "share", "exclusive", "reserve_gib"});
-
-// One [[pool]] table. A GPU that no pool names is whole and not exclusive.
-struct Pool {
-  Selector gpus;
-  // share = "memory": offered to Kubernetes as amd.com/gpu-mem.
-  bool shared_by_memory = false;
-  // Outside Kubernetes, only one container at a time may hold it.
-  bool exclusive = false;
-  // Memory of each shared GPU that is not offered. Unset means none, or for an APU a default reserve for the host.
-  std::optional<unsigned> reserve_gib;
-};
 
 struct RocmRequest {
   enum class Kind { automatic, none, required };
@@ -53,6 +43,8 @@ struct Settings {
   RocmRequest rocm;
   std::string group;
   std::vector<std::string> rocm_prefixes;
+  // The hook as engines see it, for the CDI spec. Empty means beside the program.
+  std::string hook_path;
   std::vector<Pool> pools;
 };
 
@@ -64,9 +56,6 @@ Settings read_settings(const std::string& path);
 
 // The `runtime` of a file that parse_settings() refuses, so that containers with no GPU still reach it.
 std::string salvage_runtime(std::string_view text);
-
-// The pool that names this GPU, or null. Two pools that name one GPU are an error.
-const Pool* pool_of(const Settings& settings, const Gpu& gpu);
 
 constexpr std::size_t kLargestSettings = 1 << 20;
 

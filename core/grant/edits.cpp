@@ -59,7 +59,10 @@ Json hook_entry(const std::string& hook_path, Door door) {
 }
 
 std::optional<Door> door_of_hook_entry(const Json& entry) {
-  if (base_name(text_member(entry, "path")) != kHookProgram) return std::nullopt;
+  // hook_path may give the program another name.
+  const Json& arguments = member(entry, "args");
+  const bool is_called_so = arguments.is_array() && !arguments.empty() && arguments.front() == kHookProgram;
+  if (!is_called_so && base_name(text_member(entry, "path")) != kHookProgram) return std::nullopt;
   for (const Json& variable : member(entry, "env")) {
     for (const Door door : {Door::shim, Door::cdi, Door::adopted}) {
       if (variable.is_string() && variable.get_ref<const std::string&>() == door_variable(door)) return door;

@@ -24,6 +24,13 @@ Instant read_clocks() {
   return {milliseconds_on(CLOCK_REALTIME), milliseconds_on(CLOCK_MONOTONIC)};
 }
 
+std::vector<Assignment> Holding::assignments() const {
+  std::vector<Assignment> all;
+  all.reserve(gpus.size());
+  for (const std::string& gpu : gpus) all.push_back({holder, gpu});
+  return all;
+}
+
 bool Holding::holds(std::string_view gpu_name) const {
   return std::ranges::find(gpus, gpu_name) != gpus.end();
 }
@@ -34,10 +41,6 @@ std::string holdings_folder(const HostPaths& paths) {
 
 std::string ended_holdings_folder(const HostPaths& paths) {
   return paths.run + "/ended";
-}
-
-std::string ledger_path(const HostPaths& paths) {
-  return paths.state + "/ledger.db";
 }
 
 std::string holding_name(const HoldingKey& key) {
@@ -56,9 +59,9 @@ std::optional<HoldingKey> parse_holding_name(std::string_view name) {
 
 std::string holding_text(const Holding& holding) {
   std::string text = fmt::format("{}\ncontainer {}\ndoor {}\npid-namespace {}\nwall-ms {}\nsteady-ms {}\n",
-                                 kHoldingHeading, printable(holding.container_id), holding.door, holding.pid_namespace,
-                                 holding.since.wall_ms, holding.since.steady_ms);
-  if (holding.kubernetes) text += fmt::format("pod {}\n", printable(holding.pod_uid));
+                                 kHoldingHeading, printable(holding.holder.container), holding.door,
+                                 holding.pid_namespace, holding.since.wall_ms, holding.since.steady_ms);
+  if (holding.kubernetes) text += fmt::format("pod {}\n", printable(holding.holder.pod_uid));
   for (const std::string& gpu : holding.gpus) text += fmt::format("gpu {}\n", gpu);
   return text;
 }
@@ -73,7 +76,7 @@ Holding parse_holding(const HoldingKey& key, std::string_view text) {
   while (!text.empty()) {
     std::string_view value = take_field(text, '\n');
     const std::string_view field = take_field(value, ' ');
-    if (field == "container") holding.container_id = value;
+    if (field == "container") holding.holder.container = value;
     if (field == "door") holding.door = value;
     if (field == "pid-namespace") holding.pid_namespace = value;
     if (field == "wall-ms") wall_ms = parse_number<std::int64_t>(value);
@@ -81,7 +84,7 @@ Holding parse_holding(const HoldingKey& key, std::string_view text) {
     if (field == "gpu" && !holding.holds(value)) holding.gpus.emplace_back(value);
     if (field == "pod") {
       holding.kubernetes = true;
-      holding.pod_uid = value;
+      holding.holder.pod_uid = value;
     }
   }
   const auto is_time = [](std::int64_t milliseconds) { return milliseconds >= 0 && milliseconds >> 48 == 0; };

@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/holdings/assignment.hpp"
 #include "core/holdings/process_identity.hpp"
 
 // One container run's file under /run/rocport. It is written once, whole, and never changed.
@@ -32,16 +33,17 @@ struct HoldingKey {
 
 struct Holding {
   HoldingKey key;
-  std::string container_id;
+  Holder holder;
   // As door_name() spells it.
   std::string door;
   bool kubernetes = false;
-  std::string pod_uid;
   std::string pid_namespace;
   Instant since;
   // Stable names.
   std::vector<std::string> gpus;
 
+  // All are whole: the hook cannot know the size of a share.
+  std::vector<Assignment> assignments() const;
   bool holds(std::string_view gpu_name) const;
   bool operator==(const Holding&) const = default;
 };
@@ -50,9 +52,6 @@ struct Holding {
 std::string holdings_folder(const HostPaths& paths);
 // Where the files of ended containers wait while the agent is away, out of the way of container starts.
 std::string ended_holdings_folder(const HostPaths& paths);
-// While this file exists, ended holdings are kept for the agent.
-std::string ledger_path(const HostPaths& paths);
-
 std::string holding_name(const HoldingKey& key);
 // Nothing for a name that is not a holding's.
 std::optional<HoldingKey> parse_holding_name(std::string_view name);

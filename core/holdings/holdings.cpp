@@ -51,7 +51,8 @@ Census take_census(const HostPaths& paths) {
 // Failures are left for the next start to try again.
 void clear_away(const HostPaths& paths, const std::vector<HoldingKey>& ended) {
   if (ended.empty()) return;
-  const bool billed = status_of(ledger_path(paths)) || errno != ENOENT;
+  // While there is a ledger, they are kept for the agent.
+  const bool billed = status_of(paths.ledger()) || errno != ENOENT;
   if (billed) mkdir(ended_holdings_folder(paths).c_str(), 0700);
   for (const HoldingKey& key : ended) {
     const std::string name = "/" + holding_name(key);
@@ -80,7 +81,6 @@ void sweep_a_few(const HostPaths& paths, const Holding& newest) {
 
 // The kernel drops the lock of a process that dies. Only root can open the file, so nobody else can stall a start.
 Fd lock_holdings(const HostPaths& paths) {
-  make_directories(paths.run);
   return lock_file(paths.run + "/holdings.lock", std::chrono::seconds(10));
 }
 
@@ -92,10 +92,9 @@ bool is_pod(const ContainerIdentity& identity) {
 Holding new_holding(const HostPaths& paths, const ContainerIdentity& identity, const std::vector<Gpu>& gpus,
                     bool reserved) {
   Holding holding{.key = {identify_process(paths, identity.pid), reserved},
-                  .container_id = identity.container_id,
+                  .holder = {.pod_uid = identity.pod_uid, .container = identity.container_id},
                   .door = std::string(door_name(identity.door)),
                   .kubernetes = is_pod(identity),
-                  .pod_uid = identity.pod_uid,
                   .pid_namespace = read_pid_namespace(paths),
                   .since = read_clocks()};
   for (const Gpu& gpu : gpus) holding.gpus.push_back(gpu.name);
@@ -115,7 +114,7 @@ void record_holding(const HostPaths& paths, const Holding& holding) {
 // The hook cannot tell which shim went before it, since crun detaches itself. Another runtime's container with the same
 // id can thus take a reserved GPU, but then the reserver is refused: an exclusive GPU still has one holder.
 bool is_reservation_of(const Holding& holding, const ContainerIdentity& identity) {
-  return holding.key.reserved && holding.container_id == identity.container_id;
+  return holding.key.reserved && holding.holder.container == identity.container_id;
 }
 
 std::vector<Holding> clear_and_list_live(const HostPaths& paths) {
@@ -165,10 +164,11 @@ std::vector<Gpu> reserve_free_gpus(const HostPaths& paths, const Settings& setti
   if (inventory.gpus.empty()) fail("any:{} cannot be met: {}", count, why_no_gpus(inventory));
   const Fd lock = lock_holdings(paths);
   GpuSet unheld;
-  for (const Gpu& gpu : inventory.gpus) {
+  const Policies policies = resolve_pools(settings.pools, inventory.gpus);
+  if (!policies.conflict.empty()) fail("{}", policies.conflict);
+  for (std::size_t at = 0; at < inventory.gpus.size(); ++at) {
     // The scheduler counts on all the memory of a GPU that Kubernetes shares out.
-    const Pool* pool = pool_of(settings, gpu);
-    if (pool == nullptr || !pool->shared_by_memory) unheld.push_back(&gpu);
+    if (policies.of_gpus[at].sharing == Sharing::none) unheld.push_back(&inventory.gpus[at]);
   }
   for (const Holding& holding : clear_and_list_live(paths)) {
     if (holding.key.process.pid == identity.pid) return gpus_held_by(holding, inventory);
@@ -188,9 +188,9 @@ void book_gpus(const HostPaths& paths, const Settings& settings, const Container
                const std::vector<Gpu>& gpus) {
   if (gpus.empty()) return;
   std::vector<Gpu> exclusive;
-  for (const Gpu& gpu : gpus) {
-    const auto claims = [&](const Pool& pool) { return pool.exclusive && selects(pool.gpus, gpu); };
-    if (!is_pod(identity) && std::ranges::any_of(settings.pools, claims)) exclusive.push_back(gpu);
+  const Policies policies = resolve_pools(settings.pools, gpus);
+  for (std::size_t at = 0; at < gpus.size(); ++at) {
+    if (policies.of_gpus[at].exclusive && !is_pod(identity)) exclusive.push_back(gpus[at]);
   }
   if (!exclusive.empty()) return book_exclusively(paths, identity, gpus, exclusive);
   try {
@@ -209,7 +209,8 @@ std::vector<Holding> live_holdings(const HostPaths& paths) {
   std::vector<Holding> holdings = live;
   std::erase_if(holdings, [&](const Holding& holding) {
     return holding.key.reserved && std::ranges::any_of(live, [&](const Holding& other) {
-             return !other.key.reserved && other.container_id == holding.container_id && other.gpus == holding.gpus;
+             return !other.key.reserved && other.holder.container == holding.holder.container &&
+                    other.gpus == holding.gpus;
            });
   });
   std::ranges::stable_sort(holdings, {}, [](const Holding& holding) { return holding.since.steady_ms; });
@@ -217,7 +218,7 @@ std::vector<Holding> live_holdings(const HostPaths& paths) {
 }
 
 std::string describe_holder(const Holding& holding) {
-  return fmt::format("container {} ({}pid {})", printable(holding.container_id),
+  return fmt::format("container {} ({}pid {})", printable(holding.holder.container),
                      holding.key.reserved ? "starting, runtime's " : "", holding.key.process.pid);
 }
 

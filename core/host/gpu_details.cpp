@@ -76,35 +76,29 @@ std::optional<unsigned> closest_cpu(const std::string& node_folder, const std::v
   return std::nullopt;
 }
 
-bool is_apu(const Gpu& gpu, std::optional<std::uint64_t> carve_out) {
+bool is_apu(const Gpu& gpu, std::optional<std::uint64_t> gtt_bytes, std::optional<std::uint64_t> carve_out) {
   constexpr std::array<std::string_view, 12> targets = {"gfx902",  "gfx909",  "gfx90c",  "gfx1033",
                                                         "gfx1035", "gfx1036", "gfx1037", "gfx1103",
                                                         "gfx1150", "gfx1151", "gfx1152", "gfx1153"};
   constexpr unsigned mi300a = 0x74a0;
-  const bool bank_is_gtt = gpu.vram_bytes && gpu.vram_bytes == gpu.gtt_bytes && carve_out && carve_out < gpu.vram_bytes;
+  const bool bank_is_gtt = gpu.vram_bytes && gpu.vram_bytes == gtt_bytes && carve_out && carve_out < gpu.vram_bytes;
   return bank_is_gtt || gpu.device_id == mi300a || std::ranges::count(targets, gpu.gfx_target) != 0;
 }
 
-void add_pci_facts(Gpu& gpu, const std::string& node_folder, const std::vector<unsigned>& cpu_nodes,
-                   const HostPaths& paths) {
-  const auto attribute = [&](const char* file) { return read_attribute(paths.pci_device(gpu.pci_address) + file); };
-  gpu.compute_partition = attribute("/current_compute_partition").value_or("");
-  gpu.memory_partition = attribute("/current_memory_partition").value_or("");
-  gpu.product_name = attribute("/product_name").value_or("");
-  gpu.gtt_bytes = parse_number(attribute("/mem_info_gtt_total").value_or(""));
-  gpu.unified_memory = is_apu(gpu, parse_number(attribute("/mem_info_vram_total").value_or("")));
+Card read_card(const Gpu& first, const std::string& node_folder, const std::vector<unsigned>& cpu_nodes,
+               const HostPaths& paths) {
+  const auto attribute = [&](const char* file) { return read_attribute(paths.pci_device(first.pci_address) + file); };
+  Card card{.pci_address = first.pci_address,
+            .gtt_bytes = parse_number(attribute("/mem_info_gtt_total").value_or("")),
+            .compute_partition = attribute("/current_compute_partition").value_or(""),
+            .memory_partition = attribute("/current_memory_partition").value_or(""),
+            .product_name = attribute("/product_name").value_or("")};
+  card.model = card.product_name;
+  card.unified_memory = is_apu(first, card.gtt_bytes, parse_number(attribute("/mem_info_vram_total").value_or("")));
   // The file says -1 on hosts with no NUMA, which is no node.
   const auto numa = attribute("/numa_node");
-  gpu.numa_node = numa ? parse_number<unsigned>(*numa) : closest_cpu(node_folder, cpu_nodes);
-}
-
-void inherit_pci_facts(Gpu& gpu, const Gpu& sibling) {
-  gpu.compute_partition = sibling.compute_partition;
-  gpu.memory_partition = sibling.memory_partition;
-  gpu.product_name = sibling.product_name;
-  gpu.gtt_bytes = sibling.gtt_bytes;
-  gpu.unified_memory = sibling.unified_memory;
-  gpu.numa_node = sibling.numa_node;
+  card.numa_node = numa ? parse_number<unsigned>(*numa) : closest_cpu(node_folder, cpu_nodes);
+  return card;
 }
 
 std::string why_no_kfd_node(const PciDevice& card, bool has_kfd) {
@@ -115,18 +109,22 @@ std::string why_no_kfd_node(const PciDevice& card, bool has_kfd) {
   return "amdgpu gave it no KFD node: the chip is too old, or its slot lacks PCIe atomics; see the kernel log";
 }
 
-// A GPU should have as many partitions as any other of its model in its mode.
-void add_absent_partitions(Inventory& inventory) {
-  const auto model = [](const Gpu& gpu) { return std::tuple(gpu.device_id, gpu.compute_partition, gpu.xcc_count); };
+// A card should have as many partitions as any other of its model in its mode, and as it has had.
+void count_partitions(Inventory& inventory, const std::map<std::string, std::shared_ptr<Card>>& cards) {
+  const auto model = [](const Gpu& gpu) {
+    return std::tuple(gpu.device_id, gpu.card->compute_partition, gpu.xcc_count);
+  };
   std::map<decltype(model(Gpu())), unsigned> expected;
   std::set<std::string> named;
   for (const Gpu& gpu : inventory.gpus) {
     named.insert(gpu.name);
     if (gpu.partition) expected[model(gpu)] = std::max(expected[model(gpu)], *gpu.partition + 1);
   }
-  std::set<std::string> visited;
   for (const Gpu& gpu : inventory.gpus) {
-    if (!gpu.partition || !visited.insert(gpu.pci_address).second) continue;
+    Card& card = *cards.at(gpu.pci_address);
+    if (!gpu.partition || card.partitions != 1) continue;
+    card.partitions = std::max<unsigned>(expected[model(gpu)],
+                                         std::ranges::count(inventory.numbering, gpu.pci_address, &Place::pci_address));
     for (unsigned partition = 0; partition < expected[model(gpu)]; ++partition) {
       const std::string name = stable_name(gpu.pci_address, partition);
       if (named.contains(name)) continue;
@@ -152,26 +150,38 @@ void add_drm_names(std::vector<Gpu>& gpus, const HostPaths& paths) {
   }
 }
 
-void add_memory_and_placement(Inventory& inventory, const std::vector<unsigned>& cpu_nodes, const HostPaths& paths) {
+void add_memory_and_cards(Inventory& inventory, const std::vector<unsigned>& cpu_nodes, const HostPaths& paths) {
   const auto folder_of = [&](unsigned node) { return fmt::format("{}/topology/nodes/{}", paths.kfd(), node); };
   // Heap type 0 is system memory; 1 and 2 are VRAM behind a large and a small BAR.
   for (const unsigned node : cpu_nodes) inventory.system_memory_bytes += bank_bytes(folder_of(node), 0, 0).value_or(0);
-  const Gpu* previous = nullptr;
+  std::map<std::string, std::shared_ptr<Card>> cards;
   for (Gpu& gpu : inventory.gpus) {
     const std::string folder = folder_of(gpu.kfd_node);
     gpu.kfd_gpu_id = parse_number<unsigned>(read_attribute(folder + "/gpu_id").value_or(""));
     gpu.vram_bytes = bank_bytes(folder, 1, 2);
-    if (previous != nullptr && previous->pci_address == gpu.pci_address) {
-      inherit_pci_facts(gpu, *previous);
-    } else {
-      add_pci_facts(gpu, folder, cpu_nodes, paths);
+    std::shared_ptr<Card>& card = cards[gpu.pci_address];
+    if (!card) card = std::make_shared<Card>(read_card(gpu, folder, cpu_nodes, paths));
+    gpu.card = card;
+  }
+  count_partitions(inventory, cards);
+}
+
+void add_missing_gpus(Inventory& inventory) {
+  for (unsigned index = 0; index < inventory.numbering.size(); ++index) {
+    if (std::ranges::binary_search(inventory.gpus, index, {}, &Gpu::index)) continue;
+    const Place& place = inventory.numbering[index];
+    const bool is_split = std::ranges::count(inventory.numbering, place.pci_address, &Place::pci_address) > 1;
+    const std::string name = stable_name(place.pci_address, is_split ? std::optional(place.partition) : std::nullopt);
+    auto absent = std::ranges::find(inventory.unavailable, name, &UnavailableGpu::name);
+    if (absent == inventory.unavailable.end()) {
+      absent = inventory.unavailable.insert(
+          absent, {name, place.pci_address, {}, "it has no KFD node any more; see the kernel log"});
     }
-    previous = &gpu;
+    absent->index = index;
   }
 }
 
-void add_absent_gpus(Inventory& inventory, const HostPaths& paths) {
-  add_absent_partitions(inventory);
+void add_absent_cards(Inventory& inventory, const HostPaths& paths) {
   for (const PciDevice& card : read_pci_gpus(paths)) {
     if (card.vendor != kAmdVendor || std::ranges::count(inventory.gpus, card.address, &Gpu::pci_address) != 0) continue;
     inventory.unavailable.push_back({stable_name(card.address, std::nullopt), card.address, std::nullopt,

@@ -1,14 +1,15 @@
 #pragma once
 
 #include <chrono>
-#include <future>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 #include <string_view>
 #include <vector>
 
-#include "core/host/inventory.hpp"
+#include "core/host/paths.hpp"
+#include "core/sys/timed_reader.hpp"
 
 namespace rocport::inline core {
 
@@ -25,52 +26,35 @@ struct Health {
   bool healthy() const { return fault == Fault::none; }
 };
 
-struct WatchedGpu {
-  // As last seen, if it has vanished.
-  Gpu gpu;
-  Health health;
-};
-
 // An ordinary reset is over well within this.
 constexpr std::chrono::seconds kLastingReset{20};
 
-// Judges each GPU from sysfs. A fault ends when its sign does, missing data is no fault, and no GPU is woken or kept
-// from sleeping. Errors and resets belong to the card, so all its partitions share them. A card whose files hang
-// holds up one check for two seconds, and then counts as one that does not answer.
+// Judges each card from sysfs. A fault ends when its sign does, missing data is no fault, and no card is woken or kept
+// from sleeping. A card whose files hang holds up one check for two seconds, and then counts as one that does not
+// answer.
 class HealthWatch {
  public:
   using Time = std::chrono::steady_clock::time_point;
 
-  explicit HealthWatch(HostPaths paths, std::chrono::seconds lasting_reset = kLastingReset)
-      : paths_(std::move(paths)), lasting_reset_(lasting_reset) {}
+  explicit HealthWatch(HostPaths paths) : paths_(std::move(paths)) {}
 
-  // Call it every few seconds with the latest inventory, of Detail::full. It returns those GPUs and, as vanished, the
-  // ones of earlier calls, in PCI order. A GPU that was repartitioned or passed to a virtual machine is forgotten.
-  // A vanished GPU keeps its index here, so that the next one does not slip into its pool while a pod holds it.
-  const std::vector<WatchedGpu>& check(const Inventory& inventory, Time now = std::chrono::steady_clock::now());
+  // Call it every few seconds. Cards go by their PCI addresses.
+  std::map<std::string, Health> check(const std::set<std::string>& cards, Time now = std::chrono::steady_clock::now());
 
  private:
   struct Signs {
     // By RAS file, as last read.
     std::map<std::string, std::uint64_t> uncorrectable;
-    bool answers = true;
     Time next_probe;
-  };
-
-  struct Card {
-    Signs signs;
-    // Still valid while a read hangs.
-    std::future<Signs> reading;
     std::optional<Time> silent_since;
   };
 
-  static Signs read_signs(const std::string& device, Signs before, Time now);
-  Health check_card(const std::string& address, Time now);
+  static std::optional<Signs> read_signs(const std::string& device, Signs signs, Time now);
 
   HostPaths paths_;
-  std::chrono::seconds lasting_reset_;
-  std::map<std::string, Card> cards_;
-  std::vector<WatchedGpu> gpus_;
+  // By the card's folder.
+  std::map<std::string, Signs> signs_;
+  TimedReader<Signs> reader_{std::chrono::seconds(2), TimedReader<Signs>::Late::kept};
 };
 
 }  // namespace rocport::core

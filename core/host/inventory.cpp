@@ -1,5 +1,7 @@
 #include "core/host/inventory.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <map>
 #include <set>
@@ -122,6 +124,11 @@ bool is_every_gpu_present(const std::vector<Gpu>& gpus, const HostPaths& paths) 
 
 // KFD puts a partition's number into the function bits of its GPU's address. Virtual functions and GPUs passed into
 // one slot of a virtual machine use those bits too, but they are PCI devices in their own right.
+//
+// So a node at 05:00.3 is the device 05:00.3 if amdgpu drives such a device, and otherwise partition 3 of 05:00.0.
+// Nodes come in order of location, and once a slot has shown a partition, all its later nodes are partitions of that
+// card, which spares a look at the bus for each. A card is known to be split only when a partition above 0 is seen, so
+// names are given in a second pass: "-p0" if it is, and no ending if it is not.
 std::vector<Gpu> name_gpus(std::multimap<Location, Gpu>&& located, const HostPaths& paths) {
   std::vector<Gpu> gpus;
   gpus.reserve(located.size());
@@ -141,7 +148,6 @@ std::vector<Gpu> name_gpus(std::multimap<Location, Gpu>&& located, const HostPat
       gpu.partition = *gpus.back().partition + 1;
     }
     if (gpu.partition != 0U) split.insert(gpu.pci_address);
-    gpu.index = gpus.size();
     gpus.push_back(std::move(gpu));
   }
   for (Gpu& gpu : gpus) {
@@ -149,6 +155,29 @@ std::vector<Gpu> name_gpus(std::multimap<Location, Gpu>&& located, const HostPat
     gpu.name = stable_name(gpu.pci_address, gpu.partition);
   }
   return gpus;
+}
+
+// A user's job that a device cgroup fences in counts the GPUs that it sees, as ROCm does. No pool applies to it.
+void number_gpus(Inventory& inventory, bool sees_all, const Numbering& remembered, const HostPaths& paths) {
+  const bool uses_record = !paths.dev.empty() && (sees_all || access(paths.node_records().c_str(), W_OK) == 0);
+  Numbering recorded;
+  try {
+    if (uses_record) recorded = parse_numbering(read_file_if_present(numbering_path(paths), kMiB).value_or(""));
+  } catch (const Error&) {
+    // As with none.
+  }
+  Numbering present;
+  present.reserve(inventory.gpus.size());
+  for (const Gpu& gpu : inventory.gpus) present.push_back({gpu.pci_address, gpu.partition.value_or(0), gpu.simd_count});
+  const Numbering& places = inventory.numbering =
+      merge_numbering(recorded.empty() ? remembered : recorded, std::move(present), paths);
+  inventory.renews_numbering = uses_record && sees_all && inventory.unsettled.empty() && places != recorded;
+  unsigned index = 0;
+  for (Gpu& gpu : inventory.gpus) {
+    while (places[index].pci_address != gpu.pci_address || places[index].partition != gpu.partition.value_or(0))
+      ++index;
+    gpu.index = index++;
+  }
 }
 
 void withdraw_gpus_without_nodes(Inventory& inventory, const HostPaths& paths) {
@@ -172,7 +201,8 @@ void withdraw_gpus_without_nodes(Inventory& inventory, const HostPaths& paths) {
 
 }  // namespace
 
-Inventory read_inventory(const HostPaths& paths, Detail detail, std::chrono::milliseconds patience) {
+Inventory read_inventory(const HostPaths& paths, Detail detail, std::chrono::milliseconds patience,
+                         const Numbering& remembered) {
   Inventory inventory;
   const std::string folder = paths.kfd() + "/topology";
   inventory.has_driver = status_of(folder + "/nodes").has_value();
@@ -183,9 +213,11 @@ Inventory read_inventory(const HostPaths& paths, Detail detail, std::chrono::mil
   if (!topology.unsettled.empty() && !is_every_gpu_present(inventory.gpus, paths)) {
     inventory.unsettled = std::move(topology.unsettled);
   }
+  number_gpus(inventory, inventory.unavailable.empty(), remembered, paths);
   if (detail != Detail::render_nodes) add_drm_names(inventory.gpus, paths);
-  if (detail == Detail::full) add_memory_and_placement(inventory, topology.cpu_nodes, paths);
-  if (detail == Detail::full || inventory.gpus.empty()) add_absent_gpus(inventory, paths);
+  if (detail == Detail::full) add_memory_and_cards(inventory, topology.cpu_nodes, paths);
+  if (detail == Detail::full || inventory.gpus.empty()) add_absent_cards(inventory, paths);
+  if (!inventory.gpus.empty()) add_missing_gpus(inventory);
   withdraw_gpus_without_nodes(inventory, paths);
   return inventory;
 }
@@ -205,6 +237,11 @@ std::string why_no_gpus(const Inventory& inventory) {
     reason += fmt::format(" ({}: {})", inventory.unavailable.front().name, inventory.unavailable.front().reason);
   }
   return reason;
+}
+
+std::string Card::mode() const {
+  return compute_partition.empty() || memory_partition.empty() ? ""
+                                                               : lower_case(compute_partition + "_" + memory_partition);
 }
 
 std::string uuid_of(const Gpu& gpu) {

@@ -2,10 +2,12 @@
 
 #include <chrono>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "core/host/numbering.hpp"
 #include "core/host/paths.hpp"
 
 namespace rocport::inline core {
@@ -13,9 +15,30 @@ namespace rocport::inline core {
 constexpr unsigned kDrmMajor = 226;
 constexpr std::size_t kMostGpus = 1024;
 
+// One physical GPU: what holds for all its partitions.
+struct Card {
+  std::string pci_address;
+  // Those that cannot be offered too.
+  unsigned partitions = 1;
+  std::optional<std::uint64_t> gtt_bytes;
+  // An APU: it computes in system memory.
+  bool unified_memory = false;
+  std::optional<unsigned> numa_node;
+  // As "CPX" and "NPS4"; empty where the card cannot be split.
+  std::string compute_partition;
+  std::string memory_partition;
+  // From the board's FRU chip, so often empty.
+  std::string product_name;
+  // For labels, metrics and bills. It is the product's name, unless a NodeMonitor was given a way to find another.
+  std::string model;
+
+  // As "cpx_nps4", or empty.
+  std::string mode() const;
+};
+
 // A whole GPU, or one partition of a split one: one KFD node, one render node.
 struct Gpu {
-  // By PCI address, then partition. A GPU whose render node is missing keeps its place, so there can be gaps.
+  // Its place in the Numbering, so there can be gaps.
   unsigned index = 0;
   // Survives reboots: "pci-0000-3d-00.0", with "-p0", "-p1", … when the GPU is split.
   std::string name;
@@ -44,15 +67,8 @@ struct Gpu {
   std::optional<unsigned> kfd_gpu_id;
   // What KFD reports. On an APU that is usually the GTT limit, not the firmware's carve-out.
   std::optional<std::uint64_t> vram_bytes;
-  std::optional<std::uint64_t> gtt_bytes;
-  // An APU: it computes in system memory.
-  bool unified_memory = false;
-  std::optional<unsigned> numa_node;
-  // As "CPX" and "NPS4"; empty where the GPU cannot be split.
-  std::string compute_partition;
-  std::string memory_partition;
-  // From the board's FRU chip, so often empty.
-  std::string product_name;
+  // Null with less detail.
+  std::shared_ptr<const Card> card;
 };
 
 // An AMD GPU or partition that containers cannot have.
@@ -74,16 +90,21 @@ struct Inventory {
   std::string unsettled;
   // With Detail::full: the RAM that KFD's CPU nodes report, 0 if they do not.
   std::uint64_t system_memory_bytes = 0;
+  Numbering numbering;
+  // The record differs from it, and this view is sure enough to replace that.
+  bool renews_numbering = false;
 };
+
+constexpr std::chrono::milliseconds kUsualPatience{100};
 
 // Container start reads as little as it can.
 enum class Detail { render_nodes, cards, full };
 
 // Reads sysfs and lists /dev/dri; opens no device and wakes no GPU. No driver gives an empty inventory;
 // a topology that exists and cannot be read is an error that names the file. One that the driver is rebuilding is
-// read again for as long as `patience`.
+// read again for as long as `patience`. `remembered` stands in for the host's numbering where that has no record.
 Inventory read_inventory(const HostPaths& paths, Detail detail = Detail::full,
-                         std::chrono::milliseconds patience = std::chrono::milliseconds(100));
+                         std::chrono::milliseconds patience = kUsualPatience, const Numbering& remembered = {});
 
 // Fails if a device cgroup hides a KFD node from us. It has no address, so the indices of the others would be wrong.
 void require_none_hidden(const Inventory& inventory);

@@ -70,13 +70,13 @@ std::vector<RocmTree> find_rocm_trees(const HostPaths& paths, const std::vector<
   return trees;
 }
 
-std::string why_no_rocm_tree(const HostPaths& paths, const std::string& usr) {
+std::string why_no_rocm_tree(const HostPaths& paths) {
   for (const char* folder : {"lib/x86_64-linux-gnu", "lib/aarch64-linux-gnu", "lib64", "lib"}) {
-    if (status_of(fmt::format("{}/{}/libhsa-runtime64.so.1", usr, folder))) {
+    if (status_of(fmt::format("{}/{}/libhsa-runtime64.so.1", paths.usr, folder))) {
       return fmt::format(
           "this host's ROCm comes from distribution packages, spread over {}/{}, so there is no tree to mount; "
           "install AMD's packages under {}, or use an image that has ROCm",
-          usr, folder, paths.opt);
+          paths.usr, folder, paths.opt);
     }
   }
   return fmt::format("this host has no ROCm tree under {}; install one, or name its folder in rocm_prefixes in {}",

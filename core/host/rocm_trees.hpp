@@ -31,7 +31,7 @@ void rank_rocm_trees(std::vector<RocmTree>& trees);
 // Those of every place, ranked.
 std::vector<RocmTree> find_rocm_trees(const HostPaths& paths, const std::vector<std::string>& extra_prefixes);
 
-// Why there is no tree, with the remedy. `usr` is searched for a distribution's own ROCm packages.
-std::string why_no_rocm_tree(const HostPaths& paths, const std::string& usr = "/usr");
+// Why there is no tree, with the remedy.
+std::string why_no_rocm_tree(const HostPaths& paths);
 
 }  // namespace rocport::core

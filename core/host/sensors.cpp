@@ -82,8 +82,11 @@ void add_hwmon_sensors(std::vector<Sensor>& sensors, const std::string& folder) 
   }
 }
 
+}  // namespace
+
 // Chips have either ras/umc_err_count or ras/aca_umc.
-void add_ras_sensors(std::vector<Sensor>& sensors, const std::string& folder) {
+std::vector<Sensor> find_ras_sensors(const std::string& folder) {
+  std::vector<Sensor> sensors;
   constexpr std::string_view suffix = "_err_count";
   constexpr std::string_view prefix = "aca_";
   for (const std::string& name : list_directory(folder)) {
@@ -95,9 +98,8 @@ void add_ras_sensors(std::vector<Sensor>& sensors, const std::string& folder) {
     sensors.push_back({Quantity::corrected_errors, path, 1, "ce:", block});
     sensors.push_back({Quantity::uncorrected_errors, path, 1, "ue:", block});
   }
+  return sensors;
 }
-
-}  // namespace
 
 bool is_asleep(const HostPaths& paths, const std::string& pci_address) {
   return read_attribute(paths.pci_device(pci_address) + "/power/runtime_status").value_or("").starts_with("suspend");
@@ -116,7 +118,7 @@ std::vector<Sensor> find_sensors(const HostPaths& paths, const std::string& pci_
   for (const std::string& hwmon : list_directory(folder + "/hwmon")) {
     add_hwmon_sensors(sensors, fmt::format("{}/hwmon/{}", folder, hwmon));
   }
-  add_ras_sensors(sensors, folder + "/ras");
+  std::ranges::move(find_ras_sensors(folder + "/ras"), std::back_inserter(sensors));
   return sensors;
 }
 

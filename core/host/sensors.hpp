@@ -54,6 +54,9 @@ bool is_asleep(const HostPaths& paths, const std::string& pci_address);
 // Only files that exist. For a card that is `asleep`, only those that the kernel answers without waking it.
 std::vector<Sensor> find_sensors(const HostPaths& paths, const std::string& pci_address, bool asleep);
 
+// Those of a card's ras folder alone.
+std::vector<Sensor> find_ras_sensors(const std::string& folder);
+
 // Nothing if the text holds no such number, as when the driver writes a sentence there.
 std::optional<double> sensor_value(const Sensor& sensor, std::string_view text);
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "core/grant/pod.hpp"
+#include "core/holdings/node_records.hpp"
 #include "core/host/pci.hpp"
 #include "core/start/access.hpp"
 #include "core/start/docker_record.hpp"
@@ -34,13 +35,14 @@ std::set<unsigned> graphics_minors(const Container& container, const Inventory& 
   return minors;
 }
 
-Surroundings survey(const HostPaths& paths, const Settings& settings, const Container& container) {
+Surroundings read_surroundings(const HostPaths& paths, const Settings& settings, const Container& container) {
   using namespace std::chrono_literals;
   Surroundings host{.rootless = is_rootless(paths)};
   host.names_nodes = is_privileged(container) && has_gpu_nodes(container) && docker_names_gpu_nodes(container);
   const bool asks = container.is_served() || !selector_text(container, settings.accept_variables).empty();
   if (!asks && (!has_gpu_nodes(container) || (is_privileged(container) && !host.names_nodes))) return host;
-  host.inventory = read_inventory(paths, detail_needed(container, settings), asks ? 2000ms : 100ms);
+  host.inventory = read_inventory(paths, detail_needed(container, settings), asks ? 2000ms : kUsualPatience);
+  if (!host.rootless) record_numbering(paths, host.inventory);
   host.kfd = host_kfd(paths);
   host.graphics_minors = graphics_minors(container, host.inventory, paths);
   host.has_dxg = !host.inventory.has_driver && status_of(paths.dev + "/dxg");
@@ -65,7 +67,7 @@ std::optional<Grant> resolve_grant(const HostPaths& paths, const StartSettings& 
   if (!settings.known) return left_alone(settings.error);
   Surroundings host;
   try {
-    host = survey(paths, settings.settings, container);
+    host = read_surroundings(paths, settings.settings, container);
   } catch (const Error& error) {
     if (requests) throw;
     return left_alone(error.what());

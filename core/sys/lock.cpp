@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <thread>
 
+#include "core/sys/back_off.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
@@ -34,17 +35,21 @@ std::string describe_lock_holder(const Fd& lock) {
 }  // namespace
 
 Fd lock_file(const std::string& path, std::chrono::seconds patience) {
+  make_directories(parent_of(path));
+  return lock_open_file(open_file(path, O_RDWR | O_CREAT | O_NOFOLLOW, AT_FDCWD, 0600), path, patience);
+}
+
+Fd lock_open_file(Fd lock, const std::string& path, std::chrono::seconds patience) {
   using namespace std::chrono_literals;
-  Fd lock = open_file(path, O_RDWR | O_CREAT | O_NOFOLLOW, AT_FDCWD, 0600);
   const auto deadline = std::chrono::steady_clock::now() + patience;
   // flock has no timeout.
-  for (auto pause = 200us; flock(lock.get(), LOCK_EX | LOCK_NB) != 0; pause = std::min(2 * pause, 20'000us)) {
+  for (BackOff pauses(200us, 20ms); flock(lock.get(), LOCK_EX | LOCK_NB) != 0;) {
     if (errno != EWOULDBLOCK) fail_errno("cannot lock {}", printable(path));
     if (std::chrono::steady_clock::now() > deadline) {
       fail("{} is still locked after {} s, by {}; continue or end that process", printable(path), patience.count(),
            describe_lock_holder(lock));
     }
-    std::this_thread::sleep_for(pause);
+    std::this_thread::sleep_for(pauses.next());
   }
   return lock;
 }

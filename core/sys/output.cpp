@@ -27,6 +27,10 @@ void log_line(std::string_view message) {
   [[maybe_unused]] const ssize_t written = write(STDERR_FILENO, line.data(), line.size());
 }
 
+void LogOnce::say(const std::string& trouble) {
+  if (std::exchange(last_, trouble) != trouble) log_line(trouble);
+}
+
 std::string aligned_table(const std::vector<std::vector<std::string>>& rows) {
   std::vector<std::size_t> widths;
   for (const auto& row : rows) {

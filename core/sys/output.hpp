@@ -4,6 +4,7 @@
 
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace rocport::inline core {
@@ -18,6 +19,18 @@ template <typename... Arguments>
 void log_event(fmt::format_string<Arguments...> format, Arguments&&... arguments) {
   log_line(fmt::vformat(format, fmt::make_format_args(arguments...)));
 }
+
+// For a trouble that can last: one line when it begins or changes.
+class LogOnce {
+ public:
+  void say(const std::string& trouble);
+  // Returns whether there was one.
+  bool clear() { return !std::exchange(last_, {}).empty(); }
+  bool is_clear() const { return last_.empty(); }
+
+ private:
+  std::string last_;
+};
 
 // Rows in aligned columns, each cell made printable. The first row is the heading.
 std::string aligned_table(const std::vector<std::vector<std::string>>& rows);

@@ -19,6 +19,7 @@ constexpr std::chrono::seconds kRequestTimeout{30};
 constexpr std::chrono::seconds kLongestRetryAfter{10};
 constexpr int kThrottledAttempts = 5;
 constexpr int kItemsInPage = 250;
+constexpr int kNotFound = 404;
 constexpr long kTooManyRequests = 429;
 
 struct Call {
@@ -131,7 +132,7 @@ class ApiClient::Transport {
     for (const auto& connection : connections_) curl_multi_wakeup(connection->multi.get());
   }
 
-  bool pause(std::chrono::milliseconds duration) {
+  bool pause(std::chrono::microseconds duration) {
     std::unique_lock lock(mutex_);
     return !stopping_.wait_for(lock, duration, [this] { return stopped_; });
   }
@@ -242,6 +243,20 @@ Json ApiClient::create(const std::string& path, const Json& object) {
   return transport_->fetch({.method = "POST", .path = path, .body = dump_json(object)});
 }
 
+Json ApiClient::replace(const std::string& path, const Json& object) {
+  return transport_->fetch({.method = "PUT", .path = path, .body = dump_json(object)});
+}
+
+bool ApiClient::remove(const std::string& path) {
+  try {
+    transport_->perform({.method = "DELETE", .path = path});
+    return true;
+  } catch (const ApiError& error) {
+    if (error.status() != kNotFound) throw;
+    return false;
+  }
+}
+
 Json ApiClient::patch(const std::string& path, const Json& changes) {
   return transport_->fetch(
       {.method = "PATCH", .path = path, .body = dump_json(changes), .content_type = "application/merge-patch+json"});
@@ -273,7 +288,7 @@ void ApiClient::stop() {
   transport_->stop();
 }
 
-bool ApiClient::pause(std::chrono::milliseconds duration) {
+bool ApiClient::pause(std::chrono::microseconds duration) {
   return transport_->pause(duration);
 }
 

@@ -37,6 +37,10 @@ class ApiClient {
   Json get(const std::string& path);
   Json create(const std::string& path, const Json& object);
 
+  // PUT. If the object's resourceVersion is not the present one, the answer is 409.
+  Json replace(const std::string& path, const Json& object);
+  // DELETE. Returns false if there was no such object.
+  bool remove(const std::string& path);
   // A JSON merge patch: null removes a key.
   Json patch(const std::string& path, const Json& changes);
 
@@ -49,7 +53,7 @@ class ApiClient {
   void stop();
 
   // Waits, but not past stop(). False once stopped.
-  bool pause(std::chrono::milliseconds duration);
+  bool pause(std::chrono::microseconds duration);
 
  private:
   class Transport;

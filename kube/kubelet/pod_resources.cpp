@@ -40,7 +40,7 @@ std::vector<GrantedContainer> PodResources::list() {
       for (const v1::Devices& devices : container.devices()) {
         if (devices.resource().starts_with("amd.com/")) ids.insert(devices.ids().begin(), devices.ids().end());
       }
-      if (!ids.empty()) granted.push_back({pod.pod_namespace(), pod.name(), container.name(), std::move(ids)});
+      if (!ids.empty()) granted.push_back({{pod.pod_namespace(), pod.name(), "", container.name()}, std::move(ids)});
     }
   }
   return granted;

@@ -5,13 +5,13 @@
 #include <string>
 #include <vector>
 
+#include "core/holdings/assignment.hpp"
+
 namespace rocport::kube {
 
 // A container that the kubelet has given devices of an amd.com resource.
 struct GrantedContainer {
-  std::string pod_namespace;
-  std::string pod;
-  std::string container;
+  Holder holder;
   std::set<std::string> device_ids;
 };
 

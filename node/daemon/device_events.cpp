@@ -18,6 +18,9 @@ std::string fingerprint_of(const HostPaths& paths) {
     }
     fingerprint += ';';
   }
+  if (const auto status = status_of(paths.settings)) {
+    fingerprint += fmt::format("{}:{}.{}", status->st_ino, status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
+  }
   return fingerprint;
 }
 

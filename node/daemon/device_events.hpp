@@ -12,8 +12,9 @@ struct udev_monitor;
 
 namespace rocport::node {
 
-// Tells a daemon when to read the inventory again. udev's events make that prompt. A fingerprint of KFD's generation
-// and of /dev covers the rest: pods and hosts with no udev, and repartitioning, which adds and removes no device.
+// Tells a daemon when to look at the node again. udev's events make that prompt. A fingerprint of KFD's generation,
+// /dev and the settings covers the rest: pods and hosts with no udev, and repartitioning, which adds and removes no
+// device.
 class DeviceEvents {
  public:
   static constexpr std::chrono::seconds kPollInterval{1};
@@ -24,7 +25,7 @@ class DeviceEvents {
   // Readable when udev has news; -1 where it cannot be heard.
   int descriptor() const;
 
-  // Whether the GPUs may have changed since the last call. Call it when the descriptor is readable, and otherwise
+  // Whether the node may have changed since the last call. Call it when the descriptor is readable, and otherwise
   // every kPollInterval. It never blocks. Each change is told once more a moment later, when the driver has settled.
   bool changed();
 

@@ -4,7 +4,6 @@
 
 #include <cstdlib>
 
-#include "agent/cluster/kubelet_watch.hpp"
 #include "agent/recorder/tracker_file.hpp"
 #include "cdi/spec_file.hpp"
 #include "cli/vfio/saved.hpp"
@@ -24,8 +23,9 @@
 #include "hook/rocm/scan_store.hpp"
 #include "hook/state.hpp"
 #include "kube/api/access.hpp"
+#include "kube/kubelet/device_ids.hpp"
+#include "kube/kubelet/watch.hpp"
 #include "kube/node_report.hpp"
-#include "node/shares.hpp"
 #include "runtime-config/document.hpp"
 #include "runtime-config/records.hpp"
 #include "scheduler/pod.hpp"
@@ -171,11 +171,11 @@ void fuzz_node_report(std::string_view text) {
 }
 
 void fuzz_checkpoint(std::string_view text) {
-  agent::PodUids uids;
-  without_refusal([&] { uids = agent::parse_checkpoint(text); });
+  kube::PodUids uids;
+  without_refusal([&] { uids = kube::parse_checkpoint(text); });
   if (uids.empty()) fail("the checkpoint has no device of ours");
   for (const auto& [device, uid] : uids) {
-    if (const auto share = node::parse_share_id(device.second)) promise(device.second.starts_with(share->gpu_name));
+    if (const auto share = kube::parse_share_id(device.second)) promise(device.second.starts_with(share->gpu_name));
   }
 }
 

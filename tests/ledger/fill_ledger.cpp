@@ -18,13 +18,14 @@ usage::UsageInterval interval_of_line(std::string_view line) {
     const std::int64_t milliseconds = parse_number<std::int64_t>(text()).value_or(0);
     return Instant{milliseconds, milliseconds};
   };
-  return {.key = text(),
-          .holder = {text(), text(), text(), text()},
-          .gpu = {text(), "", text(), text(), text(), size(), size()},
-          .share_gib = size(),
-          .since = instant(),
-          .until = instant(),
-          .ending = static_cast<usage::Ending>(size())};
+  usage::UsageInterval interval{.key = text(),
+                                .assignment = {{text(), text(), text(), text()}},
+                                .gpu = {text(), "", text(), text(), text(), size(), size()}};
+  interval.assignment.portion = usage::portion_of_stored(size());
+  interval.since = instant();
+  interval.until = instant();
+  interval.ending = static_cast<usage::Ending>(size());
+  return interval;
 }
 
 void fill_ledger(const std::string& path, const std::string& node) {

@@ -1,9 +1,9 @@
 #include <regex>
 
-#include "agent/cluster/kubelet_watch.hpp"
 #include "agent/labels/labels.hpp"
 #include "agent/labels/product.hpp"
 #include "agent/metrics/memory_use.hpp"
+#include "tests/unit/cards.hpp"
 #include "tests/unit/property.hpp"
 
 namespace rocport::agent {
@@ -15,16 +15,19 @@ bool is_label_name(const std::string& text) {
 }
 
 Tenant pod_tenant(const std::string& uid, const std::string& container, const std::string& gpu = "gpu") {
-  return {{"default", "pod", uid, container, gpu, 1}};
+  return {{{"default", "pod", uid, container}, gpu, Portion::memory(1)}};
 }
 
 }  // namespace
 
 TEST_CASE("labels are valid and ours whatever the hardware calls itself") {
   check_property("any names", [](const std::string& first, const std::string& second, const std::string& version) {
-    const std::vector<Gpu> gpus = {{.pci_address = "a", .compute_partition = version, .memory_partition = first},
-                                   {.pci_address = *rc::gen::element("a", "b")}};
-    const NodeFacts facts{.cards = {{"a", {.product = first + first + first}}, {"b", {.product = second}}},
+    std::vector<Gpu> gpus = {
+        {.pci_address = "a",
+         .card = a_card({.compute_partition = version, .memory_partition = first, .model = first + first + first})},
+        {.pci_address = "b", .card = a_card({.model = second})}};
+    if (*rc::gen::arbitrary<bool>()) gpus[1] = gpus[0];
+    const NodeFacts facts{.cards = {{"a", {}}, {"b", {}}},
                           .driver_version = version,
                           .rocm = {{"/opt/rocm", *rc::gen::arbitrary<Version>(), true}}};
     for (const auto& [key, value] : node_labels(gpus, facts)) {
@@ -59,38 +62,12 @@ TEST_CASE("a gfx target tells the family, or nothing") {
   CHECK(family_of_target("").empty());
 }
 
-TEST_CASE("a checkpoint of another shape gives no UIDs and no error") {
-  for (const char* text : {"", "[1]", R"({"Data":{"PodDeviceEntries":7}})",
-                           R"({"Data":{"PodDeviceEntries":[{"ResourceName":"amd.com/gpu","DeviceIDs":{"0":[1]}}]}})"}) {
-    CHECK(parse_checkpoint(text).empty());
-  }
-}
-
-TEST_CASE("a new holding with a UID that the checkpoint had already waits") {
-  CheckpointLag lag;
-  const auto passes = [&](const std::string& pod, const std::string& uid, int second) {
-    const PodSnapshot snapshot{{{"default", pod, uid, "main", "gpu"}}};
-    const CheckpointLag::Clock::time_point now{std::chrono::seconds(second)};
-    return lag.settled(snapshot, {{{"main", "id"}, uid}}, now) == snapshot;
-  };
-  CHECK(passes("first", "old", 0));
-  CHECK(passes("first", "old", 1));
-  CHECK_FALSE(passes("next", "old", 2));
-  CHECK_FALSE(passes("next", "old", 4));
-  SECTION("for its own") {
-    CHECK(passes("next", "new", 4));
-  }
-  SECTION("but not for ever, since a kubelet may list a pod again") {
-    CHECK(passes("next", "old", 5));
-  }
-}
-
 TEST_CASE("memory goes to one certain tenant or to none") {
   std::vector<Tenant> tenants = {pod_tenant("1-a", "main"),
                                  pod_tenant("1-a", "side"),
                                  pod_tenant("2-b", "main"),
                                  pod_tenant("", "main", "other"),
-                                 {{.container = "abc", .gpu = "gpu"}}};
+                                 {{{.container = "abc"}, "gpu"}}};
   const auto place_of = [&](const char* gpu, const char* cgroups, const char* mounts = "") {
     const Tenant* tenant = tenant_of(tenants, gpu, {cgroups, mounts});
     return tenant != nullptr ? tenant - tenants.data() : -1;

@@ -12,13 +12,13 @@ TEST_CASE("the ledger is never ten seconds behind, which bounds what a power cut
   const HostPaths paths{.run = scratch.path("run"), .state = scratch.path("state")};
   LedgerWriter books(paths);
   books.set_gpus({{"gpu", {.name = "gpu", .model = "M", .device_id = "1", .gib = 16}}});
-  const std::vector<Allocation> held = {{.holder = {"default", "pod", "uid", "main"}, .gpu = "gpu"}};
+  const std::vector<Assignment> held = {{.holder = {"default", "pod", "uid", "main"}, .gpu = "gpu"}};
   std::set<std::int64_t> written;
   for (std::int64_t elapsed_ms = 0; elapsed_ms <= 30'000; elapsed_ms += 1000) {
     const Instant now{1'772'323'200'000 + elapsed_ms, 5000 + elapsed_ms};
     books.do_round({{held, now}}, now, false);
     const std::int64_t billed_ms =
-        usage::Database(ledger_path(paths)).query_number("SELECT sum(end_ms - start_ms) FROM holdings");
+        usage::Database(paths.ledger()).query_number("SELECT sum(end_ms - start_ms) FROM holdings");
     CHECK(billed_ms <= elapsed_ms);
     // The rest of the ten seconds is for the disk.
     CHECK(elapsed_ms - billed_ms <= 5000);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/recorder/tracker_file.hpp"
+#include "tests/unit/cards.hpp"
 #include "tests/unit/property.hpp"
 #include "usage/ledger.hpp"
 #include "usage/report.hpp"
@@ -29,11 +30,12 @@ class Books {
 
   // Each of these shows at the next look.
   std::string start(const std::string& id, const std::vector<std::string>& gpus, const std::string& pod_uid = "") {
-    const Holding holding{{{"boot", ++pids_, 1}}, id, "hook", !pod_uid.empty(), pod_uid, "", now(), gpus};
+    const Holding holding{
+        {{"boot", ++pids_, 1}}, {.pod_uid = pod_uid, .container = id}, "hook", !pod_uid.empty(), "", now(), gpus};
     return new_runs_.emplace(holding_name(holding.key), holding).first->first;
   }
   void stop(const std::string& run) { stopped_.insert(run); }
-  void kubelet_lists(std::optional<std::vector<Allocation>> allocations) { allocations_ = std::move(allocations); }
+  void kubelet_lists(std::optional<std::vector<Assignment>> assignments) { assignments_ = std::move(assignments); }
 
   void look() {
     std::set<std::string> ended;
@@ -42,7 +44,7 @@ class Books {
     }
     tracker_.begin_look(now(), ended);
     for (const auto& [run, holding] : std::exchange(new_runs_, {})) tracker_.add_run(holding, !stopped_.contains(run));
-    if (allocations_) tracker_.set_allocations(*allocations_, now());
+    if (assignments_) tracker_.set_assignments(*assignments_, now());
     tracker_.end_look();
   }
 
@@ -94,13 +96,13 @@ class Books {
   pid_t pids_ = 0;
   std::map<std::string, Holding> new_runs_;
   std::set<std::string> stopped_;
-  std::optional<std::vector<Allocation>> allocations_;
+  std::optional<std::vector<Assignment>> assignments_;
 };
 
-using Allocations = std::vector<Allocation>;
+using Assignments = std::vector<Assignment>;
 
-Allocation pod(const std::string& name, const std::string& uid, const std::string& gpu = "whole", unsigned gib = 0) {
-  return {{"team", name, uid, "main"}, gpu, gib};
+Assignment pod(const std::string& name, const std::string& uid, const std::string& gpu = "whole", unsigned gib = 0) {
+  return {{"team", name, uid, "main"}, gpu, usage::portion_of_stored(gib)};
 }
 
 TEST_CASE("a container is billed for each of its GPUs from its start to its end") {
@@ -148,7 +150,7 @@ TEST_CASE("an agent that was stalled does not bill the stall to a container that
 
 TEST_CASE("what an earlier boot left is not carried on") {
   Books books;
-  books.kubelet_lists(Allocations{pod("p", "u", "other")});
+  books.kubelet_lists(Assignments{pod("p", "u", "other")});
   books.start("c", {"whole"});
   books.watch(4);
   books.start("late", {"whole"});
@@ -179,18 +181,18 @@ TEST_CASE("a pod seen through its holding file and the kubelet is billed once") 
       Books books;
       std::string run;
       if (file_first) run = books.start("id", {"whole"}, "u");
-      if (!file_first) books.kubelet_lists(Allocations{pod("p", uid)});
+      if (!file_first) books.kubelet_lists(Assignments{pod("p", uid)});
       books.watch(20);
       books.write();
       if (!file_first) run = books.start("id", {"whole"}, "u");
-      books.kubelet_lists(Allocations{pod("p", uid)});
+      books.kubelet_lists(Assignments{pod("p", uid)});
       books.watch(5);
       books.restart();
       books.stop(run);
       books.watch(2);
       books.stop(books.start("restarted", {"whole"}, "u"));
       books.watch(4);
-      books.kubelet_lists(Allocations{});
+      books.kubelet_lists(Assignments{});
       books.watch(10);
       CHECK(books.bill() == "team/p/main 1 30");
       CHECK(books.report().unseen_ends == 0);
@@ -201,13 +203,13 @@ TEST_CASE("a pod seen through its holding file and the kubelet is billed once") 
 TEST_CASE("pods that share a GPU are each billed their fraction") {
   for (const bool uids : {true, false}) {
     Books books;
-    books.kubelet_lists(Allocations{pod("a", uids ? "ua" : "", "shared", 4), pod("b", uids ? "ub" : "", "shared", 12)});
+    books.kubelet_lists(Assignments{pod("a", uids ? "ua" : "", "shared", 4), pod("b", uids ? "ub" : "", "shared", 12)});
     books.look();
     books.start("1", {"shared"}, "ua");
     const std::string second = books.start("2", {"shared"}, "ub");
     books.watch(9);
     books.stop(second);
-    books.kubelet_lists(Allocations{pod("a", uids ? "ua" : "", "shared", 4)});
+    books.kubelet_lists(Assignments{pod("a", uids ? "ua" : "", "shared", 4)});
     books.watch(12);
     CHECK(books.bill() == (uids ? "team/a/main 1 5; team/b/main 1 6.75" : "team/a/main 1 5; team/b/main 1 6"));
   }
@@ -215,7 +217,7 @@ TEST_CASE("pods that share a GPU are each billed their fraction") {
 
 TEST_CASE("a pod too short for the kubelet's answers is still billed") {
   Books books;
-  books.kubelet_lists(Allocations{});
+  books.kubelet_lists(Assignments{});
   const std::string run = books.start("id", {"shared"}, "u");
   books.watch(1);
   books.stop(run);
@@ -226,7 +228,7 @@ TEST_CASE("a pod too short for the kubelet's answers is still billed") {
   }
   SECTION("under its name, if that follows soon") {
     books.write();
-    books.kubelet_lists(Allocations{pod("p", "u", "shared", 8)});
+    books.kubelet_lists(Assignments{pod("p", "u", "shared", 8)});
     books.look();
     CHECK(books.bill() == "team/p/main 1 1");
   }
@@ -238,7 +240,7 @@ TEST_CASE("a GPU's next pod inherits nothing") {
     const std::string run = books.start("id", {"whole"}, "first");
     books.watch(100);
     books.stop(run);
-    books.kubelet_lists(Allocations{pod("p", uid)});
+    books.kubelet_lists(Assignments{pod("p", uid)});
     books.watch(11);
     CHECK(books.bill() == "/uid:first/id 1 100; team/p/main 1 10");
   }
@@ -246,25 +248,25 @@ TEST_CASE("a GPU's next pod inherits nothing") {
 
 TEST_CASE("a new pod with an old name is another holding") {
   Books books;
-  books.kubelet_lists(Allocations{pod("p", "first")});
+  books.kubelet_lists(Assignments{pod("p", "first")});
   books.watch(3);
   books.kubelet_lists(std::nullopt);
   books.watch(100);
-  books.kubelet_lists(Allocations{pod("p", "second")});
+  books.kubelet_lists(Assignments{pod("p", "second")});
   books.watch(3);
   CHECK(books.bill() == "team/p/main 2 4");
   CHECK(books.report().unseen_ends == 1);
 }
 
 TEST_CASE("a kubelet that is silent, or forgets a running pod, interrupts nothing") {
-  for (const auto& meanwhile : {std::optional<Allocations>(), std::optional(Allocations())}) {
+  for (const auto& meanwhile : {std::optional<Assignments>(), std::optional(Assignments())}) {
     Books books;
     books.start("id", {"whole"}, "u");
-    books.kubelet_lists(Allocations{pod("p", "u")});
+    books.kubelet_lists(Assignments{pod("p", "u")});
     books.watch(3);
     books.kubelet_lists(meanwhile);
     books.watch(50);
-    books.kubelet_lists(Allocations{pod("p", "u")});
+    books.kubelet_lists(Assignments{pod("p", "u")});
     books.watch(3);
     CHECK(books.bill() == "team/p/main 1 55");
   }
@@ -273,7 +275,7 @@ TEST_CASE("a kubelet that is silent, or forgets a running pod, interrupts nothin
 TEST_CASE("a container outside Kubernetes is never taken for a pod") {
   Books books;
   books.start("c", {"whole"});
-  books.kubelet_lists(Allocations{pod("p", "")});
+  books.kubelet_lists(Assignments{pod("p", "")});
   books.watch(3);
   CHECK(books.bill() == "//c 1 2; team/p/main 1 2");
 }
@@ -334,13 +336,20 @@ TEST_CASE("partitions and shares are measured against the whole card and the mem
                .pci_address = "0000:10:00.0",
                .partition = number,
                .device_id = 0x74a1,
-               .vram_bytes = std::uint64_t{24} << 30};
+               .vram_bytes = std::uint64_t{24} << 30,
+               .card = a_card({.partitions = 4})};
   };
-  const Inventory inventory{{partition(0), partition(1), partition(2)}, {{"absent", "0000:10:00.0"}}};
-  const Settings settings{.pools = {{.gpus = parse_selector("1"), .shared_by_memory = true, .reserve_gib = 4}}};
-  const usage::BilledGpus gpus = usage::billed_gpus(inventory, settings);
+  const Inventory inventory{{partition(0), partition(1), partition(2)}};
+  const Settings settings{
+      .pools = {{.gpus = parse_selector("1"), .policy = {.sharing = Sharing::memory, .reserve_gib = 4}}}};
+  const usage::BilledGpus gpus = usage::billed_gpus(node::judge_node(inventory, settings));
   CHECK(usage::UsageInterval{.gpu = gpus.at(partition(0).name)}.fraction() == 0.25);
-  CHECK(usage::UsageInterval{.gpu = gpus.at(partition(1).name), .share_gib = 10}.fraction() == 0.125);
+  CHECK(usage::UsageInterval{.assignment = {.portion = Portion::memory(10)}, .gpu = gpus.at(partition(1).name)}
+            .fraction() == 0.125);
+  const usage::UsageInterval slice{.assignment = {.portion = Portion::time_slice(4)},
+                                   .gpu = gpus.at(partition(0).name)};
+  CHECK(slice.fraction() == 0.0625);
+  CHECK_FAILS(tracker_text({.intervals = {slice}}), "cannot hold a time slice");
   CHECK(gpus.at(partition(0).name).model == "0x74a1");
 }
 

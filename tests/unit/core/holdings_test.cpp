@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "tests/unit/cards.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace rocport {
@@ -17,7 +18,8 @@ class BookedHost {
       inventory_.gpus.push_back({.index = index,
                                  .name = stable_name(address, std::nullopt),
                                  .pci_address = address,
-                                 .hive_id = index % 2 == 1 ? 7U : 0U});
+                                 .hive_id = index % 2 == 1 ? 7U : 0U,
+                                 .card = a_card()});
     }
   }
 
@@ -52,7 +54,7 @@ class BookedHost {
 
   Scratch scratch;
   HostPaths paths{.proc = scratch.path("proc"), .run = scratch.path("run"), .state = scratch.path("state")};
-  Settings settings{.pools = {{.gpus = parse_selector("0"), .exclusive = true}}};
+  Settings settings{.pools = {{.gpus = parse_selector("0"), .policy = {.exclusive = true}}}};
 
  private:
   Inventory inventory_;
@@ -79,7 +81,7 @@ TEST_CASE("an exclusive GPU is refused, with its holder named, until that holder
   }
   host.book(second, "0,1");
   REQUIRE(live_holdings(host.paths).size() == 1);
-  CHECK(live_holdings(host.paths)[0].container_id == "second");
+  CHECK(live_holdings(host.paths)[0].holder.container == "second");
 }
 
 TEST_CASE("a holder whose first thread has left still holds") {
@@ -108,7 +110,7 @@ TEST_CASE("a Kubernetes container is never refused, but holds the GPU against ot
   host.book({"pod", host.start("", 20).pid, Door::cdi, true, "uid"}, "0");
   host.end(10);
   CHECK_FAILS(host.book(host.start("third", 30), "0"), "container pod");
-  CHECK(live_holdings(host.paths).at(0).pod_uid == "uid");
+  CHECK(live_holdings(host.paths).at(0).holder.pod_uid == "uid");
 }
 
 TEST_CASE("annotations alone make no pod, for exclusive GPUs or for the bill") {
@@ -142,7 +144,7 @@ TEST_CASE("any:N gives free, connected GPUs, and the same ones to the same conta
   host.book(host.start("second", 20), "0");
   CHECK_FAILS(host.reserve(host.start("first", 30), 2), "1 of this host's 4 GPUs is free");
   host.end(10);
-  host.settings.pools.push_back({.gpus = parse_selector("3"), .shared_by_memory = true});
+  host.settings.pools.push_back({.gpus = parse_selector("3"), .policy = {Sharing::memory}});
   CHECK(host.reserve(host.start("fourth", 40), 2) == "12");
 }
 
@@ -182,7 +184,8 @@ TEST_CASE("a holding file of version 1 stays readable, whatever fields are added
   REQUIRE(key);
   const std::string text =
       "rocport-holding 1\ncontainer c\ndoor cdi\npid-namespace pid:[1]\nwall-ms 5\nsteady-ms 6\npod u\ngpu a\ngpu b\n";
-  const Holding holding{{{"b00t", 42, 7}}, "c", "cdi", true, "u", "pid:[1]", {5, 6}, {"a", "b"}};
+  const Holding holding{{{"b00t", 42, 7}}, {.pod_uid = "u", .container = "c"}, "cdi", true, "pid:[1]", {5, 6},
+                        {"a", "b"}};
   CHECK(holding_text(holding) == text);
   CHECK(parse_holding(*key, text + "colour red\n") == holding);
   CHECK_FAILS(parse_holding(*key, text.substr(0, 40)), "b00t.42.7.held is damaged");

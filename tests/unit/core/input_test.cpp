@@ -109,8 +109,9 @@ TEST_CASE("settings as people save them") {
                            "\"runtime\"=\"crun\" # why\npool = [{gpus = \"0\", share = \"memory\"}]\n"}) {
     const Settings settings = parse_settings(text, "f");
     CHECK(settings.runtime == "crun");
-    CHECK(pool_of(settings, four_devices().gpus[0])->shared_by_memory);
-    CHECK(pool_of(settings, four_devices().gpus[1]) == nullptr);
+    const std::vector<Policy> policies = resolve_pools(settings.pools, four_devices().gpus).of_gpus;
+    CHECK(policies[0].sharing == Sharing::memory);
+    CHECK(policies[1].sharing == Sharing::none);
   }
   CHECK(parse_settings("", "f").accept_variables);
 }
@@ -138,8 +139,11 @@ TEST_CASE("bad settings are refused with their place") {
   CHECK(parse_settings("runtime = '\xd0\xb0' # \xd0\xb0", "f").runtime == "\xd0\xb0");
   CHECK_FAILS(parse_settings("a = ", "f"), "f, line 1, column");
   CHECK_FAILS(parse_settings(join(std::vector<std::string>(100000, "a"), ".") + "=1", "f"), "nests deeper");
-  CHECK_FAILS(pool_of(parse_settings("pool = [{gpus = '0'}, {gpus = 'all'}]", "f"), four_devices().gpus[0]),
-              "one pool");
+  CHECK_FAILS(parse_settings("hook_path = 'bin/hook'", "f"), "hook_path must be an absolute path");
+  const Policies twice = resolve_pools(
+      parse_settings("pool = [{gpus = '0'}, {gpus = 'all', exclusive = true}]", "f").pools, four_devices().gpus);
+  CHECK(contains(twice.conflict, "one pool"));
+  CHECK(twice.of_gpus[0].exclusive);
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include "core/host/health.hpp"
 #include "core/host/placement.hpp"
+#include "tests/unit/cards.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace rocport {
@@ -15,7 +16,9 @@ using namespace std::chrono_literals;
 std::vector<Gpu> random_gpus(std::mt19937& random, unsigned count, unsigned most_partitions) {
   std::vector<Gpu> gpus;
   while (gpus.size() < count) {
-    Gpu gpu{.pci_address = std::to_string(gpus.size()), .hive_id = random() % 3, .numa_node = random() % 3};
+    Gpu gpu{.pci_address = std::to_string(gpus.size()),
+            .hive_id = random() % 3,
+            .card = a_card({.numa_node = random() % 3})};
     for (unsigned left = 1 + random() % most_partitions; left > 0 && gpus.size() < count; --left) {
       gpu.index = gpus.size();
       gpus.push_back(gpu);
@@ -39,7 +42,7 @@ std::array<int, 3> closeness(const GpuSet& set) {
       const bool same_card = one->pci_address == other->pci_address;
       pairs[0] += same_card;
       pairs[1] += same_card || (one->hive_id != 0 && one->hive_id == other->hive_id);
-      pairs[2] += one->numa_node == other->numa_node;
+      pairs[2] += one->card->numa_node == other->card->numa_node;
     }
   }
   return pairs;
@@ -76,7 +79,7 @@ TEST_CASE("the search ends on the largest inventory, and still keeps to one hive
   GpuSet free;
   for (unsigned index = 0; index < kMostGpus; ++index) {
     gpus[index] = {.index = index, .pci_address = std::to_string(index), .hive_id = 1 + index % 16};
-    gpus[index].numa_node = index % 61;
+    gpus[index].card = a_card({.numa_node = index % 61});
     free.push_back(&gpus[index]);
   }
   const GpuSet chosen = choose_connected_gpus(free, 64);
@@ -87,12 +90,9 @@ TEST_CASE("the search ends on the largest inventory, and still keeps to one hive
 struct WatchedCard {
   Scratch sys;
   HealthWatch watch{{.sys = sys.path()}};
-  Inventory inventory{.gpus = {{.name = "pci-card", .pci_address = "card"}}};
 
   void set(const std::string& file, std::string_view text) const { sys.write("bus/pci/devices/card/" + file, text); }
-  Fault fault_at(std::chrono::seconds time) {
-    return watch.check(inventory, HealthWatch::Time(time)).at(0).health.fault;
-  }
+  Fault fault_at(std::chrono::seconds time) { return watch.check({"card"}, HealthWatch::Time(time)).at("card").fault; }
 };
 
 TEST_CASE_METHOD(WatchedCard, "a GPU that does not answer is unhealthy only once that has lasted") {
@@ -116,14 +116,6 @@ TEST_CASE_METHOD(WatchedCard, "uncorrectable errors stand while the GPU sleeps o
   CHECK(fault_at(2s) == Fault::uncorrectable_errors);
   set("power/runtime_status", "active");
   CHECK(fault_at(3s) == Fault::none);
-}
-
-TEST_CASE_METHOD(WatchedCard, "a GPU that goes to a virtual machine is forgotten, and one that just goes is not") {
-  CHECK(fault_at(0s) == Fault::none);
-  inventory.gpus.clear();
-  CHECK(fault_at(1s) == Fault::vanished);
-  inventory.unavailable.push_back({.name = "pci-card", .pci_address = "card", .passed_through = true});
-  CHECK(watch.check(inventory).empty());
 }
 
 }  // namespace

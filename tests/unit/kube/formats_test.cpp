@@ -31,7 +31,13 @@ TEST_CASE("a share goes to the fullest GPU that holds it") {
 
 TEST_CASE("a node report has a fixed form, whatever the order of its holders") {
   const NodeReport report{
-      {{"g0", "MI\"210", true, 4, false, {{"x/a", "c", 3}, {"x/b", "c", 2}}}, {"g1", "", false, 64}}};
+      {{"g0",
+        "MI\"210",
+        true,
+        4,
+        false,
+        {{{"x", "a", "", "c"}, "g0", Portion::memory(3)}, {{"x", "b", "", "c"}, "g0", Portion::memory(2)}}},
+       {"g1", "", false, 64}}};
   NodeReport reordered = report;
   std::swap(reordered.gpus[0].holders[0], reordered.gpus[0].holders[1]);
   const std::string text = write_node_report(reordered);

@@ -1,5 +1,6 @@
 #include "plugin/allocation.hpp"
 
+#include "tests/unit/cards.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace rocport::plugin {
@@ -8,21 +9,27 @@ namespace {
 using Names = std::vector<std::string>;
 
 // GPU "pci-N" has 4 GiB, and the kubelet calls it "id-N".
-std::vector<WatchedGpu> healthy_gpus(unsigned count) {
-  std::vector<WatchedGpu> gpus(count);
+std::vector<node::GpuStatus> healthy_gpus(unsigned count) {
+  std::vector<node::GpuStatus> gpus(count);
   for (unsigned n = 0; n < count; ++n) {
     gpus[n].gpu = {.index = n,
                    .name = "pci-" + std::to_string(n),
                    .render_minor = 128 + n,
                    .plugin_id = "id-" + std::to_string(n),
                    .kfd_gpu_id = n,
-                   .vram_bytes = 4ULL << 30};
+                   .vram_bytes = 4ULL << 30,
+                   .card = a_card()};
   }
   return gpus;
 }
 
-Resources offered(const std::vector<WatchedGpu>& gpus, std::string_view settings = "", Naming naming = Naming::single) {
-  return offer_resources(gpus, {}, parse_settings(settings, "settings"), naming);
+Resources offered(const std::vector<node::GpuStatus>& gpus, std::string_view settings = "",
+                  Naming naming = Naming::single) {
+  Inventory inventory;
+  for (const node::GpuStatus& each : gpus) inventory.gpus.push_back(each.gpu);
+  node::NodeSnapshot node = node::judge_node(inventory, parse_settings(settings, "settings"));
+  for (std::size_t at = 0; at < gpus.size(); ++at) node.gpus[at].health = gpus[at].health;
+  return offer_resources(node, naming);
 }
 
 std::string summaries(const Resources& resources) {
@@ -34,24 +41,23 @@ std::string summaries(const Resources& resources) {
 constexpr std::string_view kShareTwo = "[[pool]]\ngpus = '1,2'\nshare = 'memory'\nreserve_gib = 1\n";
 
 TEST_CASE("a GPU is offered whole or by the GiB, and a shared one that vanished is no capacity") {
-  std::vector<WatchedGpu> gpus = healthy_gpus(3);
+  std::vector<node::GpuStatus> gpus = healthy_gpus(3);
   CHECK(summaries(offered(gpus, kShareTwo)) == "amd.com/gpu: 1 of 1 healthy; amd.com/gpu-mem: 6 of 6 GiB healthy");
   gpus[0].health.fault = gpus[1].health.fault = Fault::vanished;
   CHECK(summaries(offered(gpus, kShareTwo)) == "amd.com/gpu: 0 of 1 healthy; amd.com/gpu-mem: 3 of 3 GiB healthy");
 }
 
 TEST_CASE("unlike partition modes need a resource each") {
-  std::vector<WatchedGpu> gpus = healthy_gpus(2);
-  gpus[0].gpu.compute_partition = "SPX";
-  gpus[1].gpu.compute_partition = "CPX";
-  for (WatchedGpu& each : gpus) each.gpu.memory_partition = "NPS1";
+  std::vector<node::GpuStatus> gpus = healthy_gpus(2);
+  gpus[0].gpu.card = a_card({.compute_partition = "SPX", .memory_partition = "NPS1"});
+  gpus[1].gpu.card = a_card({.compute_partition = "CPX", .memory_partition = "NPS1"});
   CHECK_FAILS(offered(gpus), "different partition modes (cpx_nps1, spx_nps1)");
   CHECK(summaries(offered(gpus, "", Naming::mixed)) ==
         "amd.com/cpx_nps1: 1 of 1 healthy; amd.com/spx_nps1: 1 of 1 healthy");
 }
 
 TEST_CASE("whole GPUs are handed over as CDI names or as nodes, unless they cannot be had") {
-  std::vector<WatchedGpu> gpus = healthy_gpus(3);
+  std::vector<node::GpuStatus> gpus = healthy_gpus(3);
   gpus[2].health = {Fault::uncorrectable_errors, "it has errors"};
   const Resource resource = offered(gpus).at("amd.com/gpu");
   const auto allocate = [&](const Ids& ids, std::uint64_t held_mib = 0, Handover handover = Handover::cdi) {

@@ -8,7 +8,11 @@ namespace {
 using Names = std::vector<std::string>;
 
 struct ScratchHost : Scratch {
-  EnginePaths paths{path("etc"), path("usr"), path("lib"), path("state")};
+  HostPaths paths{.etc = path("etc"),
+                  .usr = path("usr"),
+                  .var_lib = path("lib"),
+                  .settings = path("etc/rocport/config.toml"),
+                  .state = path("state")};
 
   void configure(Engine engine, bool make_default = false) const {
     configure_engine({.engine = engine, .make_default = make_default, .shim = "/b/shim", .hook = "/b/rocport-hook"},

@@ -223,7 +223,8 @@ TEST_CASE("pods of one size fill a node without waiting for any report") {
 }
 
 TEST_CASE("a GPU that is booked above its size has nothing free") {
-  const kube::NodeReport report{{{.shared = true, .total_gib = 4, .holders = {{"a", "app6", 6}}}}};
+  const kube::NodeReport report{
+      {{.shared = true, .total_gib = 4, .holders = {{{.pod = "a", .container = "app6"}, "", Portion::memory(6)}}}}};
   const std::vector<SharingPod> pods = {pod_of("a", {app(6)})};
   CHECK(judge(capacity_on(report, pods), pod_of("b", {app(1)})) == Fit::kNoRoom);
 }

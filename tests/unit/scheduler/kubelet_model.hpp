@@ -31,7 +31,8 @@ class KubeletModel {
       if (container.transient) {
         reusable.insert(reusable.end(), ids.begin(), ids.end());
       } else {
-        listed_.push_back({ids.front().gpu, {pod, container.name, container.gib}});
+        listed_.push_back(
+            {ids.front().gpu, {{.pod = pod, .container = container.name}, "", Portion::memory(container.gib)}});
       }
     }
     return true;
@@ -39,7 +40,7 @@ class KubeletModel {
 
   void end(const std::string& pod) {
     std::erase_if(owners_, [&](const auto& each) { return each.second == pod; });
-    std::erase_if(listed_, [&](const auto& each) { return each.second.pod == pod; });
+    std::erase_if(listed_, [&](const auto& each) { return each.second.holder.pod == pod; });
   }
 
   std::vector<std::uint64_t> free_gib() const {
@@ -50,7 +51,7 @@ class KubeletModel {
 
   kube::NodeReport report() const {
     kube::NodeReport report;
-    for (const std::uint64_t total : total_gib_) report.gpus.push_back({.shared = true, .total_gib = total});
+    for (const unsigned total : total_gib_) report.gpus.push_back({.shared = true, .total_gib = total});
     for (const auto& [gpu, holder] : listed_) report.gpus[gpu].holders.push_back(holder);
     return report;
   }
@@ -73,7 +74,7 @@ class KubeletModel {
 
   std::vector<std::uint64_t> total_gib_;
   std::map<Id, std::string> owners_;
-  std::vector<std::pair<std::size_t, kube::ReportedHolder>> listed_;
+  std::vector<std::pair<std::size_t, Assignment>> listed_;
 };
 
 }  // namespace rocport::scheduler

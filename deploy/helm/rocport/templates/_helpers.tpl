@@ -65,6 +65,7 @@ volumeMounts:
   - {name: settings, mountPath: /etc/rocport, readOnly: true}
   - {name: hook, mountPath: {{ .Values.node.hookFolder | quote }}, readOnly: true}
   - {name: cdi, mountPath: /run/cdi}
+  - {name: node-records, mountPath: /run/rocport-node}
 {{- end }}
 
 {{/* The volume that Kubernetes would otherwise mount in every container of the pod. */}}

@@ -109,6 +109,7 @@ spec:
         - {name: hook, hostPath: {path: {{ $node.hookFolder | quote }}, type: DirectoryOrCreate}}
         - {name: cdi, hostPath: {path: /var/run/cdi, type: DirectoryOrCreate}}
         - {name: holdings, hostPath: {path: /run/rocport, type: DirectoryOrCreate}}
+        - {name: node-records, hostPath: {path: /run/rocport-node, type: DirectoryOrCreate}}
         - {name: ledger, hostPath: {path: /var/lib/rocport, type: DirectoryOrCreate}}
         # The kubelet keeps this one here whatever its --root-dir.
         - {name: device-plugins, hostPath: {path: /var/lib/kubelet/device-plugins, type: Directory}}

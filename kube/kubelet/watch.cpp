@@ -1,4 +1,4 @@
-#include "agent/cluster/kubelet_watch.hpp"
+#include "kube/kubelet/watch.hpp"
 
 #include <algorithm>
 #include <tuple>
@@ -7,18 +7,17 @@
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
-#include "node/shares.hpp"
+#include "kube/kubelet/device_ids.hpp"
 
-namespace rocport::agent {
+namespace rocport::kube {
 namespace {
 
 // A kubelet that has just started answers before it has heard of its pods, although they still run.
 constexpr std::chrono::seconds kKubeletWarmUp{10};
 constexpr std::chrono::seconds kLongestCheckpointWrite{3};
 
-bool lacks_any(const PodSnapshot& snapshot, const PodSnapshot& earlier) {
-  return std::ranges::any_of(earlier.holdings,
-                             [&](const PodHolding& each) { return std::ranges::count(snapshot.holdings, each) == 0; });
+bool lacks_any(const std::vector<Assignment>& answer, const std::vector<Assignment>& earlier) {
+  return std::ranges::any_of(earlier, [&](const Assignment& each) { return std::ranges::count(answer, each) == 0; });
 }
 
 }  // namespace
@@ -38,51 +37,50 @@ PodUids parse_checkpoint(std::string_view text) {
   return uids;
 }
 
-PodSnapshot snapshot_of(const std::vector<kube::GrantedContainer>& granted, const PodUids& uids,
-                        const std::vector<GpuState>& gpus) {
-  PodSnapshot snapshot;
-  for (const kube::GrantedContainer& container : granted) {
-    std::map<std::string, unsigned> shares;
-    for (const std::string& id : container.device_ids) {
-      if (const auto share = node::parse_share_id(id)) {
-        ++shares[std::string(share->gpu_name)];
-        continue;
+std::vector<Assignment> assignments_of(const std::vector<GrantedContainer>& granted, const PodUids& uids,
+                                       const GpuNames& gpus) {
+  std::vector<Assignment> assignments;
+  for (auto [holder, device_ids] : granted) {
+    if (const auto uid = uids.find({holder.container, *device_ids.begin()}); uid != uids.end())
+      holder.pod_uid = uid->second;
+    std::map<std::string, Portion> portions;
+    for (const std::string& id : device_ids) {
+      if (const auto share = parse_share_id(id)) {
+        Portion& portion = portions[std::string(share->gpu_name)];
+        portion = Portion::memory(portion.amount + 1);
+      } else if (const auto whole = gpus.find(id); whole != gpus.end()) {
+        portions.try_emplace(whole->second);
       }
-      const auto whole = std::ranges::find_if(gpus, [&](const GpuState& each) { return each.gpu.plugin_id == id; });
-      if (whole != gpus.end()) shares.emplace(whole->gpu.name, 0);
     }
-    const auto uid = uids.find({container.container, *container.device_ids.begin()});
-    for (const auto& [gpu, gib] : shares) {
-      snapshot.holdings.push_back({container.pod_namespace, container.pod, uid != uids.end() ? uid->second : "",
-                                   container.container, gpu, gib});
-    }
+    for (const auto& [gpu, portion] : portions) assignments.push_back({holder, gpu, portion});
   }
-  std::ranges::sort(snapshot.holdings, {}, [](const PodHolding& holding) {
-    return std::tie(holding.pod_namespace, holding.pod, holding.container, holding.gpu);
+  std::ranges::sort(assignments, {}, [](const Assignment& each) {
+    return std::tie(each.holder.pod_namespace, each.holder.pod, each.holder.container, each.gpu);
   });
-  return snapshot;
+  return assignments;
 }
 
-PodSnapshot CheckpointLag::settled(const PodSnapshot& snapshot, const PodUids& uids, Clock::time_point now) {
+std::vector<Assignment> CheckpointLag::settled(const std::vector<Assignment>& answer, const PodUids& uids,
+                                               Clock::time_point now) {
   const std::vector<Listed> earlier = std::exchange(listed_, {});
-  PodSnapshot result;
-  for (const PodHolding& holding : snapshot.holdings) {
+  std::vector<Assignment> result;
+  for (const Assignment& assignment : answer) {
     Clock::time_point from = now;
-    if (const auto known = std::ranges::find(earlier, holding, &Listed::holding); known != earlier.end()) {
+    if (const auto known = std::ranges::find(earlier, assignment, &Listed::assignment); known != earlier.end()) {
       from = known->settled_from;
-    } else if (has_old_uid(holding)) {
+    } else if (has_old_uid(assignment)) {
       from += kLongestCheckpointWrite;
     }
-    listed_.push_back({holding, from});
-    if (from <= now) result.holdings.push_back(holding);
+    listed_.push_back({assignment, from});
+    if (from <= now) result.push_back(assignment);
   }
   earlier_uids_ = uids;
   return result;
 }
 
-bool CheckpointLag::has_old_uid(const PodHolding& holding) const {
+bool CheckpointLag::has_old_uid(const Assignment& assignment) const {
   return std::ranges::any_of(earlier_uids_, [&](const auto& entry) {
-    return entry.second == holding.pod_uid && entry.first.first == holding.container;
+    return entry.second == assignment.holder.pod_uid && entry.first.first == assignment.holder.container;
   });
 }
 
@@ -94,7 +92,7 @@ bool KubeletWatch::present() {
   return present_;
 }
 
-std::optional<PodSnapshot> KubeletWatch::ask(const std::vector<GpuState>& gpus) {
+std::optional<std::vector<Assignment>> KubeletWatch::ask(const GpuNames& gpus) {
   std::vector<kube::GrantedContainer> granted;
   try {
     granted = resources_.list();
@@ -103,10 +101,10 @@ std::optional<PodSnapshot> KubeletWatch::ask(const std::vector<GpuState>& gpus) 
     throw;
   }
   follow_checkpoint();
-  PodSnapshot snapshot = snapshot_of(granted, uids_, gpus);
-  if (std::chrono::steady_clock::now() < doubted_until_ && lacks_any(snapshot, believed_)) return std::nullopt;
+  std::vector<Assignment> answer = assignments_of(granted, uids_, gpus);
+  if (std::chrono::steady_clock::now() < doubted_until_ && lacks_any(answer, believed_)) return std::nullopt;
   doubted_until_ = {};
-  believed_ = std::move(snapshot);
+  believed_ = std::move(answer);
   return lag_.settled(believed_, uids_, std::chrono::steady_clock::now());
 }
 
@@ -121,4 +119,4 @@ void KubeletWatch::follow_checkpoint() {
   }
 }
 
-}  // namespace rocport::agent
+}  // namespace rocport::kube

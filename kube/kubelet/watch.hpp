@@ -7,12 +7,10 @@
 #include <string_view>
 #include <vector>
 
-#include "agent/node_state.hpp"
+#include "core/host/paths.hpp"
 #include "kube/kubelet/pod_resources.hpp"
 
-namespace rocport::agent {
-
-constexpr const char* kDefaultKubeletFolder = "/var/lib/kubelet";
+namespace rocport::kube {
 
 // Pod UIDs by container name and device id.
 using PodUids = std::map<std::pair<std::string, std::string>, std::string>;
@@ -20,26 +18,29 @@ using PodUids = std::map<std::pair<std::string, std::string>, std::string>;
 // From the text of the device manager's checkpoint. That is no stable interface, so what does not fit is skipped.
 PodUids parse_checkpoint(std::string_view text);
 
+// The stable names of the GPUs, by the ids that they have as whole devices.
+using GpuNames = std::map<std::string, std::string>;
+
 // In a fixed order. Ids that name none of our GPUs are left out.
-PodSnapshot snapshot_of(const std::vector<kube::GrantedContainer>& granted, const PodUids& uids,
-                        const std::vector<GpuState>& gpus);
+std::vector<Assignment> assignments_of(const std::vector<GrantedContainer>& granted, const PodUids& uids,
+                                       const GpuNames& gpus);
 
 // The kubelet lists a grant before it rewrites its checkpoint, which until then has the UID of the device's last pod.
-// So a new holding whose UID was in the checkpoint already waits for another UID, or until the write must be over.
+// So a new assignment whose UID was in the checkpoint already waits for another UID, or until the write must be over.
 class CheckpointLag {
  public:
   using Clock = std::chrono::steady_clock;
 
-  // `snapshot` without the holdings that wait. `uids` are those that it was made with.
-  PodSnapshot settled(const PodSnapshot& snapshot, const PodUids& uids, Clock::time_point now);
+  // `answer` without the assignments that wait. `uids` are those that it was made with.
+  std::vector<Assignment> settled(const std::vector<Assignment>& answer, const PodUids& uids, Clock::time_point now);
 
  private:
   struct Listed {
-    PodHolding holding;
+    Assignment assignment;
     Clock::time_point settled_from;
   };
 
-  bool has_old_uid(const PodHolding& holding) const;
+  bool has_old_uid(const Assignment& assignment) const;
 
   std::vector<Listed> listed_;
   PodUids earlier_uids_;
@@ -54,7 +55,7 @@ class KubeletWatch {
   bool present();
 
   // Fails while the kubelet does not answer, and gives nothing while its answer is not yet to be believed.
-  std::optional<PodSnapshot> ask(const std::vector<GpuState>& gpus);
+  std::optional<std::vector<Assignment>> ask(const GpuNames& gpus);
 
  private:
   void follow_checkpoint();
@@ -65,9 +66,9 @@ class KubeletWatch {
   bool present_ = false;
   std::string checkpoint_;
   PodUids uids_;
-  PodSnapshot believed_;
+  std::vector<Assignment> believed_;
   CheckpointLag lag_;
   std::chrono::steady_clock::time_point doubted_until_;
 };
 
-}  // namespace rocport::agent
+}  // namespace rocport::kube

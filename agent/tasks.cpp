@@ -1,8 +1,8 @@
-#include "node/tasks.hpp"
+#include "agent/tasks.hpp"
 
 #include "core/sys/output.hpp"
 
-namespace rocport::node {
+namespace rocport::agent {
 
 bool Tasks::attempt(const std::string& task, const std::function<void()>& work) {
   std::string trouble;
@@ -11,6 +11,10 @@ bool Tasks::attempt(const std::string& task, const std::function<void()>& work) 
   } catch (const std::exception& error) {
     trouble = error.what();
   }
+  return report(task, trouble);
+}
+
+bool Tasks::report(const std::string& task, const std::string& trouble) {
   const std::scoped_lock lock(mutex_);
   std::string& last = troubles_[task];
   if (trouble != last) log_event("{}: {}", task, trouble.empty() ? "working again" : trouble);
@@ -25,4 +29,4 @@ std::map<std::string, bool> Tasks::outcomes() const {
   return outcomes;
 }
 
-}  // namespace rocport::node
+}  // namespace rocport::agent

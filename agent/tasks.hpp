@@ -5,13 +5,16 @@
 #include <mutex>
 #include <string>
 
-namespace rocport::node {
+namespace rocport::agent {
 
 // The agent's jobs fail one by one and are tried again, for ever. Safe from any thread.
 class Tasks {
  public:
   // Whether `work` threw nothing. A trouble is logged when it starts, when it changes and when it ends.
   bool attempt(const std::string& task, const std::function<void()>& work);
+
+  // The same for work that was done elsewhere. `trouble` is empty if it went well.
+  bool report(const std::string& task, const std::string& trouble);
 
   // Whether each task's last attempt went well. A task that this node never needed is not listed.
   std::map<std::string, bool> outcomes() const;
@@ -21,4 +24,4 @@ class Tasks {
   std::map<std::string, std::string> troubles_;
 };
 
-}  // namespace rocport::node
+}  // namespace rocport::agent

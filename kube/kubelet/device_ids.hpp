@@ -4,18 +4,10 @@
 #include <string>
 #include <string_view>
 
-#include "core/config/settings.hpp"
 #include "core/host/inventory.hpp"
 
 // GPUs that Kubernetes shares by memory. The kubelet counts devices, so each GiB is a device with an id of its own.
-namespace rocport::node {
-
-// Nothing for a whole GPU. For a shared one, its whole GiB less the pool's reserve, which for an APU defaults to an
-// eighth; 0 if its size is unknown. `inventory` needs Detail::full.
-std::optional<unsigned> shared_gib(const Settings& settings, const Inventory& inventory, const Gpu& gpu);
-
-// The whole GiB that programs can allocate on the GPU, before any reserve.
-unsigned usable_gib(const Inventory& inventory, const Gpu& gpu);
+namespace rocport::kube {
 
 struct ShareId {
   // Gpu::name. It points into the text that was parsed.
@@ -30,4 +22,4 @@ std::string share_id(const Gpu& gpu, unsigned unit);
 // Nothing for any text that share_id() does not write, such as a whole GPU's Gpu::plugin_id.
 std::optional<ShareId> parse_share_id(std::string_view id);
 
-}  // namespace rocport::node
+}  // namespace rocport::kube

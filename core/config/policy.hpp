@@ -1,0 +1,38 @@
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/config/selector.hpp"
+
+namespace rocport::inline core {
+
+// "memory" is offered to Kubernetes as amd.com/gpu-mem.
+enum class Sharing { none, memory };
+
+// How a GPU is handed out. The defaults are those of a GPU in no pool.
+struct Policy {
+  Sharing sharing = Sharing::none;
+  // Outside Kubernetes, only one container at a time may hold it.
+  bool exclusive = false;
+  // Memory of a shared GPU that is not offered. Unset means none, or for an APU a default reserve for the host.
+  std::optional<unsigned> reserve_gib;
+};
+
+// One [[pool]] table.
+struct Pool {
+  Selector gpus;
+  Policy policy;
+};
+
+struct Policies {
+  // One for each GPU, in their order.
+  std::vector<Policy> of_gpus;
+  // An error's text, if two pools name one GPU. That GPU is then as the first says, and exclusive if any says so.
+  std::string conflict;
+};
+
+Policies resolve_pools(const std::vector<Pool>& pools, const std::vector<Gpu>& gpus);
+
+}  // namespace rocport::core

@@ -1,0 +1,63 @@
+#include "node/snapshot.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace rocport::node {
+namespace {
+
+unsigned usable_gib(const Inventory& inventory, const Gpu& gpu) {
+  std::uint64_t bytes = gpu.vram_bytes.value_or(0);
+  // An APU computes in its carve-out or in the GTT, whichever is larger, and never in their sum. The GTT is a limit on
+  // system memory, which can be set above what there is. Where APUs can be split, KFD has already divided it.
+  if (gpu.card->unified_memory && gpu.card->compute_partition.empty() && gpu.card->gtt_bytes >= bytes) {
+    bytes = gpu.card->gtt_bytes.value_or(0);
+    if (inventory.system_memory_bytes != 0) bytes = std::min(bytes, inventory.system_memory_bytes);
+  }
+  return std::min<std::uint64_t>(bytes >> 30, std::numeric_limits<int>::max());
+}
+
+Capacity capacity_of(const Inventory& inventory, const Gpu& gpu, const Policy& policy) {
+  const unsigned usable = usable_gib(inventory, gpu);
+  const unsigned reserve = policy.reserve_gib.value_or(gpu.card->unified_memory ? (usable + 7) / 8 : 0);
+  return {usable, policy.sharing == Sharing::memory ? usable - std::min(usable, reserve) : usable};
+}
+
+// Nothing if its place is gone, or has another GPU.
+std::optional<GpuStatus> as_vanished(Gpu gpu, const Inventory& inventory) {
+  const auto place =
+      std::ranges::find(inventory.numbering, Place{gpu.pci_address, gpu.partition.value_or(0), gpu.simd_count});
+  gpu.index = place - inventory.numbering.begin();
+  if (place == inventory.numbering.end() || std::ranges::count(inventory.gpus, gpu.index, &Gpu::index) != 0) return {};
+  const auto absent = std::ranges::find(inventory.unavailable, gpu.name, &UnavailableGpu::name);
+  const std::string reason =
+      absent != inventory.unavailable.end() ? absent->reason : "KFD lacks it; see the kernel log";
+  return GpuStatus{std::move(gpu), {Fault::vanished, "it has vanished: " + reason}};
+}
+
+}  // namespace
+
+NodeSnapshot judge_node(Inventory inventory, std::optional<Settings> settings,
+                        const std::map<std::string, Health>& health, const std::vector<GpuStatus>& earlier) {
+  NodeSnapshot node{std::move(inventory), std::move(settings), health};
+  for (const Gpu& gpu : node.inventory.gpus) node.gpus.push_back({gpu, node.cards[gpu.pci_address]});
+  for (const UnavailableGpu& card : node.inventory.unavailable) {
+    if (!card.pci_address.empty() && !card.passed_through) node.cards.try_emplace(card.pci_address);
+  }
+  for (const GpuStatus& old : earlier) {
+    if (auto vanished = as_vanished(old.gpu, node.inventory)) node.gpus.push_back(std::move(*vanished));
+  }
+  std::ranges::sort(node.gpus, {}, [](const GpuStatus& each) { return each.gpu.index; });
+
+  std::vector<Gpu> gpus(node.gpus.size());
+  std::ranges::transform(node.gpus, gpus.begin(), &GpuStatus::gpu);
+  const Policies policies = resolve_pools(node.settings.value_or(Settings()).pools, gpus);
+  node.settings_trouble = policies.conflict;
+  for (std::size_t at = 0; at < gpus.size(); ++at) {
+    node.gpus[at].policy = policies.of_gpus[at];
+    node.gpus[at].capacity = capacity_of(node.inventory, gpus[at], policies.of_gpus[at]);
+  }
+  return node;
+}
+
+}  // namespace rocport::node
