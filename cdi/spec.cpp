@@ -1,6 +1,7 @@
 #include "cdi/spec.hpp"
 
-#include "core/grant/edits.hpp"
+#include "core/grant/hook_entry.hpp"
+#include "core/grant/spec_edits.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
 
@@ -11,18 +12,22 @@ namespace {
 constexpr std::string_view kCdiVersion = "0.5.0";
 
 // With no numbers the engine reads them at start. With no fileMode, crun in a user namespace makes mode 0000.
-Json device_node(std::string_view path) {
-  Json node;
-  node["path"] = path;
-  node["fileMode"] = kNodeMode;
-  node["permissions"] = "rw";
-  return node;
+Json as_json(const ContainerEdits& edits) {
+  Json json;
+  for (const OwnedNode& each : edits.nodes) {
+    Json& node = json["deviceNodes"].emplace_back();
+    node["path"] = each.node.path;
+    node["fileMode"] = each.owner.mode;
+    node["permissions"] = "rw";
+  }
+  if (edits.hook) json["hooks"].emplace_back(hook_entry(*edits.hook))["hookName"] = "createRuntime";
+  return json;
 }
 
-Json device(const std::string& name, const Json& nodes) {
+Json device(const std::string& name, const Json& edits) {
   Json entry;
   entry["name"] = name;
-  entry["containerEdits"]["deviceNodes"] = nodes;
+  entry["containerEdits"] = edits;
   return entry;
 }
 
@@ -35,26 +40,17 @@ std::string qualified_cdi_name(std::string_view device) {
 std::string cdi_spec_text(const Inventory& inventory, const SpecTerms& terms) {
   if (inventory.gpus.empty()) fail("there is no GPU to put in a CDI spec: {}", why_no_gpus(inventory));
   Json devices;
-  Json all_nodes;
   for (const Gpu& gpu : inventory.gpus) {
-    Json nodes;
-    for (const DeviceNode& node : nodes_of(gpu, terms.card_nodes)) {
-      nodes.push_back(device_node(node.path));
-      all_nodes.push_back(nodes.back());
-    }
-    if (inventory.unsettled.empty()) devices.push_back(device(std::to_string(gpu.index), nodes));
-    devices.push_back(device(gpu.name, nodes));
+    const Json edits = as_json(cdi_device_edits({&gpu, 1}, terms.card_nodes));
+    if (inventory.unsettled.empty()) devices.push_back(device(std::to_string(gpu.index), edits));
+    devices.push_back(device(gpu.name, edits));
   }
-  devices.push_back(device("all", all_nodes));
+  devices.push_back(device("all", as_json(cdi_device_edits(inventory.gpus, terms.card_nodes))));
 
-  Json hook = hook_entry(terms.hook_path, Door::cdi);
-  hook["hookName"] = "createRuntime";
   Json spec;
   spec["cdiVersion"] = kCdiVersion;
   spec["kind"] = kCdiKind;
-  // Applied once, however many devices a container names.
-  spec["containerEdits"]["deviceNodes"].push_back(device_node(kKfdPath));
-  spec["containerEdits"]["hooks"].push_back(std::move(hook));
+  spec["containerEdits"] = as_json(cdi_common_edits(terms.hook_path));
   spec["devices"] = std::move(devices);
   return dump_json(spec, 2) + "\n";
 }

@@ -9,11 +9,8 @@
 
 namespace rocport::hook {
 
-constexpr std::size_t kLargestImageFile = 16 * kMiB;
-
-// Both take an O_PATH descriptor, give nothing for an empty one, and refuse all but an ordinary file.
-Fd open_image_file(const Fd& found, const std::string& path);
-std::optional<std::string> read_image_file(const Fd& found, const std::string& path);
+// The runtime has not masked /proc and /sys yet, and we would read them as the host's root.
+bool is_kernels(const Fd& found);
 
 struct ImageListing {
   // Sorted.
@@ -26,8 +23,7 @@ struct ImageListing {
 ImageListing list_image_folder(const Fd& found, std::size_t most,
                                const std::function<bool(std::string_view)>& wanted = nullptr);
 
-// Reads the container's root. A tenant chose all of it, so every path resolves inside the root, and a file's type is
-// checked on its descriptor before it is opened.
+// The container's root. A tenant chose all of it, so every path resolves inside it. Nothing here opens a file.
 class Image {
  public:
   explicit Image(Fd root) : root_(std::move(root)) {}
@@ -36,11 +32,6 @@ class Image {
 
   // An O_PATH descriptor; empty if there is no such file. A loop of links is an error.
   Fd find(const std::string& path) const;
-
-  Fd open_if_present(const std::string& path) const { return open_image_file(find(path), path); }
-  std::optional<std::string> read_if_present(const std::string& path) const {
-    return read_image_file(find(path), path);
-  }
 
  private:
   Fd root_;

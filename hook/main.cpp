@@ -2,7 +2,7 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include "core/grant/spec.hpp"
+#include "core/grant/spec_signs.hpp"
 #include "hook/confine.hpp"
 #include "hook/prestart.hpp"
 #include "hook/report.hpp"
@@ -11,6 +11,7 @@ int main(int argc, char** argv) {
   using namespace rocport;
   using namespace rocport::hook;
   OciState state;
+  RuntimeOutput runtime;
   try {
     const std::string_view verb = argc == 2 ? argv[1] : "";
     if (verb != "prestart") {
@@ -25,12 +26,12 @@ int main(int argc, char** argv) {
     // Memory that went back to the kernel would cost a page fault to use again, and we live for milliseconds.
     mallopt(M_TRIM_THRESHOLD, 4 * kMiB);
     mallopt(M_MMAP_THRESHOLD, kMiB);
-    confine_hook();
+    enter_phase(Phase::start);
     state = parse_state(read_all(STDIN_FILENO, kLargestSpec, "the OCI state on standard input"));
-    run_prestart(HostPaths(), state);
+    run_prestart(HostPaths(), state, runtime);
     return 0;
   } catch (const std::exception& error) {
-    log_refusal(state.id, error.what());
+    runtime.tell_refusal(state.id, error.what());
     return 1;
   }
 }

@@ -2,7 +2,6 @@
 
 #include <string>
 
-#include "core/grant/id_map.hpp"
 #include "core/host/paths.hpp"
 #include "core/sys/fd.hpp"
 
@@ -18,12 +17,9 @@ class ContainerProcess {
   // A file of /proc/PID.
   std::string read(const std::string& name) const;
 
-  // The folder that /proc/PID/root or /proc/PID/cwd leads to, as the container's mount namespace has it.
-  Fd folder(const std::string& link) const;
-
-  bool shares_namespace(const std::string& kind) const;
-
-  IdMaps id_maps() const;
+  // The runtime has not pivoted yet: the process's own root is still the host's, and the image lies below it.
+  Fd open_root(const std::string& path) const;
+  bool has_own_users() const { return has_own_users_; }
 
   // From here on, what we mount is the container's alone, and host paths are not to be trusted.
   void enter_mount_namespace() const;
@@ -32,7 +28,9 @@ class ContainerProcess {
   pid_t pid_;
   Fd handle_;
   Fd proc_;
-  Fd own_proc_;
+  // What only a tracer may learn is learnt at once, so that a child with no such power can use this object.
+  Fd host_root_;
+  bool has_own_users_ = false;
 };
 
 }  // namespace rocport::hook

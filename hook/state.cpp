@@ -4,11 +4,23 @@
 #include "core/sys/json.hpp"
 
 namespace rocport::hook {
+namespace {
+
+Json read_state(std::string_view text) {
+  try {
+    return parse_json(text, "the OCI state on standard input");
+  } catch (const Error&) {
+    // It repeats the container's annotations, whatever bytes they hold.
+    std::optional<Json> loose = parse_json_loosely(text);
+    if (!loose) throw;
+    return std::move(*loose);
+  }
+}
+
+}  // namespace
 
 OciState parse_state(std::string_view text) {
-  // It repeats the container's annotations, whatever bytes they hold.
-  std::optional<Json> loose = parse_json_loosely(text);
-  const Json json = loose ? std::move(*loose) : parse_json(text, "the OCI state on standard input");
+  const Json json = read_state(text);
   OciState state{.id = std::string(text_member(json, "id")),
                  .bundle = std::string(text_member(json, "bundle")),
                  .from_crun = !member(json, "root").is_null()};

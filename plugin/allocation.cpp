@@ -5,6 +5,7 @@
 
 #include "cdi/spec.hpp"
 #include "core/grant/edits.hpp"
+#include "core/grant/nodes.hpp"
 #include "core/host/placement.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"

@@ -2,6 +2,8 @@
 #include <unistd.h>
 
 #include "core/grant/spec.hpp"
+#include "core/grant/spec_edits.hpp"
+#include "core/start/access.hpp"
 #include "core/start/resolve.hpp"
 #include "core/start/runtime_call.hpp"
 #include "core/start/runtime_log.hpp"
@@ -21,7 +23,7 @@ namespace {
 // Not on standard error: that is the container's, or part of what the engine parses.
 void warn(const RuntimeCall& call, std::string_view message) {
   send_to_system_log(LOG_WARNING, "rocport-runtime", call.container_id, message);
-  write_runtime_log(call, "warning", message);
+  RuntimeLog(call, O_CREAT).write("warning", message);
 }
 
 class BundleEditor {
@@ -42,7 +44,7 @@ class BundleEditor {
     static Json spec;
     std::optional<Container> container = parse_spec(text, path_, spec);
     if (!container) return;
-    const Json found = container->door == Door::hook ? Json() : spec;
+    const Json found = container->door == Door::shim || container->door == Door::adopted ? spec : Json();
     const bool reused = take_out_earlier_grant(spec);
     if (reused) container = read_container(spec, path_);
 
@@ -66,12 +68,12 @@ class BundleEditor {
     if (path_ != bundle_config_ && real_path(path_) != real_path(bundle_config_)) {
       fail("the hook reads only the bundle's config.json, so a GPU container cannot use --config {}", quote(path_));
     }
-    ShimEdits edits{sibling_program(kHookProgram), call_.container_id, settings_.settings.allow_memory_policy};
-    if (access(edits.hook_path.c_str(), X_OK) != 0) {
-      fail_errno("cannot run {}, which belongs beside the shim", edits.hook_path);
+    ShimOptions options{sibling_program(kHookProgram), call_.container_id, settings_.settings.allow_memory_policy};
+    if (access(options.hook_path.c_str(), X_OK) != 0) {
+      fail_errno("cannot run {}, which belongs beside the shim", options.hook_path);
     }
-    if (grant.rootless) edits.groups = groups_for_access(container, grant.needed, is_crun(runtime_), paths_);
-    return add_grant(spec, container, grant, edits);
+    if (grant.rootless) options.groups = groups_for_access(container, grant.needed, is_crun(runtime_), paths_);
+    return apply_edits(spec, shim_edits(container, grant, options));
   }
 
   void write(const Json& spec, std::size_t old_size) const {
@@ -115,7 +117,7 @@ int main(int argc, char** argv) {
     fail_errno("cannot run {}", printable(runtime));
   } catch (const std::exception& error) {
     log_line(error.what());
-    write_runtime_log(call, "error", error.what());
+    RuntimeLog(call, O_CREAT).write("error", error.what());
     return 1;
   }
 }

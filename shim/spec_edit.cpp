@@ -4,6 +4,8 @@
 #include <array>
 #include <set>
 
+#include "core/grant/hook_entry.hpp"
+#include "core/start/access.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
@@ -21,10 +23,9 @@ Json object_of(const std::array<const char*, sizeof...(Values)>& keys, const Val
   return object;
 }
 
-// The hook, which reads the image, has the last word on the group.
-Json device_entry(const DeviceNode& node, const Container& container) {
+Json device_entry(const DeviceNode& node, const Owner& owner) {
   return object_of({"path", "type", "major", "minor", "fileMode", "uid", "gid"}, node.path, "c", node.major, node.minor,
-                   kNodeMode, container.uid, container.gid);
+                   owner.mode, owner.uid, owner.gid);
 }
 
 Json rule_entry(const DeviceNode& node) {
@@ -44,8 +45,8 @@ bool settles(const Json& rule, std::string_view call) {
          (!lets_through(text_member(rule, "action")) || member(rule, "args").empty());
 }
 
-// The three NUMA memory-policy calls, less those that the profile allows already or refuses by name.
-Json memory_policy_rule(const Json& spec) {
+// For the calls, less those that the profile allows already or refuses by name.
+Json allowing_rule(const Json& spec, const std::vector<std::string>& calls) {
   const Json& profile = member(member(spec, "linux"), "seccomp");
   if (!profile.is_object() || lets_through(text_member(profile, "defaultAction"))) return {};
   const Json& rules = member(profile, "syscalls");
@@ -53,7 +54,7 @@ Json memory_policy_rule(const Json& spec) {
     fail("config.json is not a valid OCI spec: 'syscalls' must be a JSON array");
   }
   Json added;
-  for (const char* call : {"mbind", "get_mempolicy", "set_mempolicy"}) {
+  for (const std::string& call : calls) {
     if (std::none_of(rules.begin(), rules.end(), [&](const Json& rule) { return settles(rule, call); })) {
       added["names"].push_back(call);
     }
@@ -115,21 +116,17 @@ bool take_out_earlier_grant(Json& spec) {
   return false;
 }
 
-bool add_grant(Json& spec, const Container& container, const Grant& grant, const ShimEdits& edits) {
+bool apply_edits(Json& spec, const ContainerEdits& edits) {
   std::vector<std::string> record;
-  for (const DeviceNode& node : grant.requested) {
-    // Under a mount of the host's, the runtime would make the node in the host's folder.
-    if (mount_over(container, node.path) == nullptr && std::ranges::count(grant.listed, node, &ListedNode::node) == 0) {
-      spec["linux"]["devices"].push_back(device_entry(node, container));
-      record.push_back(node_word("node", node));
-    }
-    if (!has_exact_rule(container, node)) {
-      spec["linux"]["resources"]["devices"].push_back(rule_entry(node));
-      record.push_back(node_word("rule", node));
-    }
+  for (const OwnedNode& each : edits.nodes) {
+    spec["linux"]["devices"].push_back(device_entry(each.node, each.owner));
+    record.push_back(node_word("node", each.node));
   }
-  if (Json rule = edits.allow_memory_policy && !grant.gpus.empty() ? memory_policy_rule(spec) : Json();
-      !rule.is_null()) {
+  for (const DeviceNode& node : edits.rules) {
+    spec["linux"]["resources"]["devices"].push_back(rule_entry(node));
+    record.push_back(node_word("rule", node));
+  }
+  if (Json rule = edits.system_calls.empty() ? Json() : allowing_rule(spec, edits.system_calls); !rule.is_null()) {
     record.push_back(calls_word(rule));
     spec["linux"]["seccomp"]["syscalls"].push_back(std::move(rule));
   }
@@ -141,9 +138,9 @@ bool add_grant(Json& spec, const Container& container, const Grant& grant, const
     spec["annotations"][std::string(kKeepGroupsAnnotation)] = "1";
     record.emplace_back(kKeepGroupsAnnotation);
   }
-  if (container.is_served()) return !record.empty();
-  if (grant.picked) record.push_back("for=" + edits.container_id);
-  Json entry = hook_entry(edits.hook_path, grant.adopted ? Door::adopted : Door::shim);
+  if (!edits.hook) return !record.empty();
+  if (!edits.hook->picked_for.empty()) record.push_back("for=" + edits.hook->picked_for);
+  Json entry = hook_entry(*edits.hook);
   record_additions(entry, join(record, " "));
   spec["hooks"]["createRuntime"].push_back(std::move(entry));
   return true;

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/grant/nodes.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"

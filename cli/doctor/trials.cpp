@@ -12,6 +12,7 @@
 #include "cdi/spec_file.hpp"
 #include "cdi/validate.hpp"
 #include "cli/doctor/trial_image.hpp"
+#include "core/grant/nodes.hpp"
 #include "core/holdings/holdings.hpp"
 #include "core/sys/deferred_signals.hpp"
 #include "core/sys/files.hpp"

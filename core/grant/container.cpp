@@ -36,15 +36,6 @@ bool has_exact_rule(const Container& container, const DeviceNode& node) {
   return allowed;
 }
 
-const SpecMount* mount_over(const Container& container, std::string_view path) {
-  const SpecMount* cover = nullptr;
-  for (const SpecMount& mount : container.mounts) {
-    if (!is_within(mount.destination, "/dev") || !is_within(path, mount.destination)) continue;
-    cover = mount.destination == "/dev" && mount.is_tmpfs ? nullptr : &mount;
-  }
-  return cover;
-}
-
 bool is_build_step(const Container& container) {
   const std::string_view root = container.root_path;
   const std::string work_folder = base_name(parent_of(parent_of(root)));

@@ -8,6 +8,7 @@
 
 #include "core/grant/edits.hpp"
 #include "core/grant/id_map.hpp"
+#include "core/grant/spec_mounts.hpp"
 
 namespace rocport::inline core {
 
@@ -24,13 +25,6 @@ struct DeviceRule {
   std::optional<unsigned> major;
   std::optional<unsigned> minor;
   bool read_write = false;
-};
-
-struct SpecMount {
-  std::string destination;
-  std::string source;
-  bool is_bind = false;
-  bool is_tmpfs = false;
 };
 
 // What rocport needs to know of an OCI config.json.
@@ -56,8 +50,8 @@ struct Container {
   std::string root_path;
   bool read_only_root = false;
   std::string mount_label;
-  // What our hook entries record. Door::hook if there is none, or only one from hooks.d.
-  Door door = Door::hook;
+  // What our hook entries record. Nothing if no door has put one into the spec: hooks.d's records none.
+  std::optional<Door> door;
   // The id of the container for which the shim resolved "any:N" into this spec.
   std::string picked_for;
 
@@ -74,10 +68,6 @@ bool is_privileged(const Container& container);
 
 // A rule allows exactly this node, and no later one takes that back.
 bool has_exact_rule(const Container& container, const DeviceNode& node);
-
-// The last mount that the spec makes at this path under /dev or above it, unless that is /dev's own tmpfs. Null for
-// none.
-const SpecMount* mount_over(const Container& container, std::string_view path);
 
 // A step of Buildah, which is Podman's builder, or of BuildKit. Docker's legacy builder looks like `docker run` here.
 bool is_build_step(const Container& container);

@@ -1,13 +1,15 @@
 #pragma once
 
+#include <sys/types.h>
+
+#include <optional>
 #include <string>
-#include <string_view>
+#include <tuple>
 #include <vector>
 
-#include "core/host/inventory.hpp"
-#include "core/sys/json_fwd.hpp"
+#include "core/host/paths.hpp"
 
-// What the shim and a CDI spec both add to a container: nodes, and one entry for the hook.
+// What is to change in a container, as plain data. The shim, the hook and the CDI spec each apply it in their own way.
 namespace rocport::inline core {
 
 constexpr std::string_view kHookProgram = "rocport-hook";
@@ -15,9 +17,6 @@ constexpr std::string_view kKfdPath = "/dev/kfd";
 // What the hook tells a container about itself.
 constexpr const char* kReportPath = "/dev/rocport/report";
 constexpr unsigned kNodeMode = 0660;
-constexpr unsigned kFirstRenderMinor = 128;
-// Above the sum of the hook's own waits, so that the runtime's kill, which names no cause, is the last resort.
-constexpr unsigned kHookTimeoutSeconds = 60;
 
 // How a container came by its nodes.
 enum class Door {
@@ -27,36 +26,72 @@ enum class Door {
   adopted,  // someone else added them
 };
 
-std::string_view door_name(Door door);
-
 struct DeviceNode {
   std::string path;
   unsigned major = 0;
   unsigned minor = 0;
 
   bool operator==(const DeviceNode&) const = default;
+  static auto fields(auto& self) { return std::tie(self.path, self.major, self.minor); }
 };
 
-DeviceNode render_node(unsigned minor);
-DeviceNode card_node(unsigned minor);
-
 // Where this host has the node.
-std::string host_path_of(const DeviceNode& node, const HostPaths& paths);
+inline std::string host_path_of(const DeviceNode& node, const HostPaths& paths) {
+  return paths.dev + node.path.substr(std::string_view("/dev").size());
+}
 
-// A GPU's render node, and its card node if that is wanted. A partition never gets one: it would open the whole GPU.
-std::vector<DeviceNode> nodes_of(const Gpu& gpu, bool with_card);
+// In the ids of whoever applies the edits.
+struct Owner {
+  uid_t uid = 0;
+  gid_t gid = 0;
+  mode_t mode = kNodeMode;
 
-// The hook's entry, in the fields that OCI and CDI share. Its variable records the door in the spec, and keeps
-// the runtime from passing its own environment on.
-Json hook_entry(const std::string& hook_path, Door door);
+  static auto fields(auto& self) { return std::tie(self.uid, self.gid, self.mode); }
+};
 
-// The door that a hook entry records; nothing if the entry is not ours.
-std::optional<Door> door_of_hook_entry(const Json& entry);
+struct OwnedNode {
+  DeviceNode node;
+  Owner owner;
+  // Whoever could open the node that is there now still can.
+  bool keeps_access = false;
+  // It is not made, and nothing is said, if it is not there.
+  bool only_if_present = false;
 
-// The shim lists in its entry what else it added, as words such as "node=226:128", to take that out of a bundle that is
-// used again. "for=ID" names the container that "any:N" was resolved for.
-void record_additions(Json& entry, std::string_view words);
-// Empty for an entry that has no such list. The views point into `entry`.
-std::vector<std::string_view> recorded_additions(const Json& entry);
+  static auto fields(auto& self) { return std::tie(self.node, self.owner, self.keeps_access, self.only_if_present); }
+};
+
+struct NodeLink {
+  std::string path;
+  std::string target;
+
+  bool operator==(const NodeLink&) const = default;
+  static auto fields(auto& self) { return std::tie(self.path, self.target); }
+};
+
+// What opens the host's own nodes to a rootless container.
+struct GroupEdits {
+  std::vector<gid_t> gids;
+  bool keep_our_groups = false;
+};
+
+struct HookEntry {
+  std::string path;
+  Door door = Door::shim;
+  // The container that "any:N" was resolved for; else empty.
+  std::string picked_for;
+};
+
+struct ContainerEdits {
+  std::vector<OwnedNode> nodes;
+  // For the device cgroup to allow.
+  std::vector<DeviceNode> rules;
+  // Only the hook can make these.
+  std::vector<NodeLink> links;
+
+  // Only a spec can take these. The calls are for its seccomp profile to allow, unless that refuses one by name.
+  std::vector<std::string> system_calls;
+  GroupEdits groups;
+  std::optional<HookEntry> hook;
+};
 
 }  // namespace rocport::core

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/grant/nodes.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 
@@ -50,8 +51,14 @@ std::vector<ListedNode> listed_amd_nodes(const Container& container, const Surro
   return nodes;
 }
 
-// A privileged container lists every node, and under a mount the shim lists none. There the exact rules that our doors
-// add tell which GPUs were meant.
+// Which GPUs the spec gives the container already. They are booked and get its owner, so a GPU must count only if the
+// engine, the kubelet or one of our doors meant it, and never for a mere request:
+// - With no door of ours, it is one whose render node is listed beside /dev/kfd, as by --device. A privileged container
+//   lists every node whatever it is for, so it holds none.
+// - After the shim or CDI, it is one that is listed, but for two cases in which the list says nothing: a privileged
+//   container's, again, and a node under a mount of the host's, which the shim does not list. There the exact device
+//   rules that our doors add tell which were meant.
+// - If an engine has kept no such rule, the list is all that there is to go by.
 std::vector<Gpu> held_gpus(const Container& container, const std::vector<ListedNode>& nodes, const Surroundings& host) {
   const bool privileged = has_every_device(container);
   std::vector<Gpu> held;
@@ -60,7 +67,7 @@ std::vector<Gpu> held_gpus(const Container& container, const std::vector<ListedN
   for (const Gpu& gpu : host.inventory.gpus) {
     const DeviceNode node = render_node(gpu.render_minor);
     const bool is_listed = lists_number(nodes, node);
-    const bool by_rule = container.is_served() && (privileged || mount_over(container, node.path) != nullptr);
+    const bool by_rule = container.is_served() && (privileged || mount_over(container.mounts, node.path) != nullptr);
     if (by_rule ? has_exact_rule(container, node) : is_listed) held.push_back(gpu);
     if (is_listed) listed.push_back(gpu);
   }
@@ -90,21 +97,22 @@ void require_settled(const Selector& selector, const Inventory& inventory) {
 }
 
 void serve_selector(Grant& grant, const Selector& selector, const Container& container, const Settings& settings,
-                    const Surroundings& host, const std::function<std::vector<Gpu>(unsigned)>& pick_free) {
+                    const Surroundings& host) {
   if (host.has_dxg && !host.inventory.has_driver) {
     fail("this host is WSL, which has no /dev/kfd; pass --device {} instead of asking for a GPU", kDxgPath);
   }
   require_settled(selector, host.inventory);
   grant.picked = selector.kind == Selector::Kind::any && !host.inventory.gpus.empty();
   grant.takes_all = selector.kind == Selector::Kind::all;
-  grant.gpus = grant.picked ? pick_free(selector.count) : select_gpus(selector, host.inventory);
+  if (grant.picked && host.reserved.empty()) grant.needs_reserved = selector.count;
+  grant.gpus = grant.picked ? host.reserved : select_gpus(selector, host.inventory);
   grant.requested = nodes_to_request(container, grant.gpus, host.kfd, settings.card_nodes);
 }
 
 void add_compute_nodes(Grant& grant, const Container& container, const Surroundings& host) {
   grant.needed = {host.kfd};
   for (const Gpu& gpu : grant.gpus) grant.needed.push_back(render_node(gpu.render_minor));
-  if (grant.adopted || mount_over(container, "/dev/dri") == nullptr) return;
+  if (grant.adopted || mount_over(container.mounts, "/dev/dri") == nullptr) return;
   for (const Gpu& gpu : host.inventory.gpus) {
     const DeviceNode node = render_node(gpu.render_minor);
     if (std::ranges::count(grant.needed, node) == 0) grant.beside.push_back(node);
@@ -154,8 +162,7 @@ Detail detail_needed(const Container& container, const Settings& settings) {
   return settings.card_nodes || lists_card ? Detail::cards : Detail::render_nodes;
 }
 
-std::optional<Grant> decide_grant(const Container& container, const Settings& settings, const Surroundings& host,
-                                  const std::function<std::vector<Gpu>(unsigned)>& pick_free) {
+std::optional<Grant> decide_grant(const Container& container, const Settings& settings, const Surroundings& host) {
   const Inventory& inventory = host.inventory;
   const std::string_view selector = selector_text(container, settings.accept_variables);
   if (!selector.empty() && inventory.gpus.empty() && has_dxg(container)) {
@@ -174,7 +181,8 @@ std::optional<Grant> decide_grant(const Container& container, const Settings& se
   }
   grant.adopted = !container.is_served() && (holds_already || selector.empty());
   if (!holds_already && !selector.empty()) {
-    serve_selector(grant, parse_selector(selector), container, settings, host, pick_free);
+    serve_selector(grant, parse_selector(selector), container, settings, host);
+    if (grant.needs_reserved != 0) return grant;
   } else if (container.door == Door::shim) {
     grant.takes_all = lower_case(selector) == "all";
   } else {

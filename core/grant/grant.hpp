@@ -1,6 +1,5 @@
 #pragma once
 
-#include <functional>
 #include <set>
 
 #include "core/grant/request.hpp"
@@ -20,6 +19,8 @@ struct Surroundings {
   bool has_dxg = false;
   // The container is privileged, and its user has named GPU nodes as well.
   bool names_nodes = false;
+  // What has been set aside for its "any:N".
+  std::vector<Gpu> reserved;
 };
 
 // With no node and no ROCm, a grant only carries its notes to the container's report.
@@ -48,6 +49,8 @@ struct Grant {
   std::vector<std::string> notes;
   // Not even a report: the notes are for the log alone.
   bool hands_off = false;
+  // If not 0, nothing is decided yet: reserve this many GPUs, and ask again.
+  unsigned needs_reserved = 0;
 
   bool insists_on_rocm() const {
     return options.rocm.kind == RocmRequest::Kind::required && (options.rocm_is_own || !adopted);
@@ -66,8 +69,7 @@ bool concerns_us(const Container& container);
 // How much of the host decide_grant() needs to know for this container.
 Detail detail_needed(const Container& container, const Settings& settings);
 
-// `pick_free` serves "any:N". Nothing means that the container is left alone.
-std::optional<Grant> decide_grant(const Container& container, const Settings& settings, const Surroundings& host,
-                                  const std::function<std::vector<Gpu>(unsigned)>& pick_free);
+// Nothing means that the container is left alone.
+std::optional<Grant> decide_grant(const Container& container, const Settings& settings, const Surroundings& host);
 
 }  // namespace rocport::core

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/grant/nodes.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
@@ -28,12 +29,15 @@ std::string why_not_group(const ContainerOptions& options, std::optional<gid_t> 
 }
 
 // One that starts as root may become anyone, and could have changed the mode itself.
-ChosenGroup choose_group(const Container& container, const ContainerOptions& options, std::string_view group_file,
-                         const IdMap& gids, std::vector<std::string>& notes) {
+ChosenGroup choose_group(const Container& container, const ContainerOptions& options,
+                         const std::vector<ImageGroup>& groups, const IdMap& gids, std::vector<std::string>& notes) {
+  const auto gid_of = [&](std::string_view name) {
+    const auto found = std::ranges::find(groups, name, &ImageGroup::name);
+    return found == groups.end() ? std::nullopt : std::optional(found->gid);
+  };
   const bool everyone = lower_case(options.group) == "everyone";
   if (!options.group.empty() && !everyone) {
-    const auto gid =
-        parse_number<gid_t>(options.group) ? parse_number<gid_t>(options.group) : find_group(group_file, options.group);
+    const auto gid = parse_number<gid_t>(options.group) ? parse_number<gid_t>(options.group) : gid_of(options.group);
     const std::string obstacle = why_not_group(options, gid, gids);
     if (gid && obstacle.empty()) return {*gid};
     if (options.group_is_own) fail("{}", obstacle);
@@ -41,7 +45,7 @@ ChosenGroup choose_group(const Container& container, const ContainerOptions& opt
   }
   const bool is_open_to_all = everyone || (options.group.empty() && container.uid == 0);
   for (const char* name : {"render", "video"}) {
-    if (const auto gid = find_group(group_file, name); gid && gids.outside(*gid)) return {*gid, is_open_to_all};
+    if (const auto gid = gid_of(name); gid && gids.outside(*gid)) return {*gid, is_open_to_all};
   }
   return {container.gid, is_open_to_all};
 }
@@ -103,27 +107,37 @@ std::optional<gid_t> find_group(std::string_view group_file, std::string_view na
   return std::nullopt;
 }
 
-NodePlan plan_nodes(const Container& container, const Grant& grant, std::string_view group_file, const IdMaps& maps) {
+std::vector<ImageGroup> wanted_groups(std::string_view group_file, const ContainerOptions& options) {
+  std::vector<ImageGroup> groups;
+  for (const std::string& name : {options.group, std::string("render"), std::string("video")}) {
+    if (const auto gid = name.empty() ? std::nullopt : find_group(group_file, name)) groups.push_back({name, *gid});
+  }
+  return groups;
+}
+
+NodePlan plan_nodes(const Container& container, const Grant& grant, const std::vector<ImageGroup>& groups,
+                    const IdMaps& maps) {
   NodePlan plan;
   if (grant.needed.empty()) return plan;
   const std::vector<DeviceNode> missing = missing_nodes(container, grant, plan.notes);
-  if (!grant.adopted) plan.links = links_by_path(grant);
+  if (!grant.adopted) plan.edits.links = links_by_path(grant);
   if (grant.rootless) {
     plan.owner_text = "the host's own, with its owner and mode";
     if (!grant.options.group.empty()) plan.notes.emplace_back("no group can be given to the host's own nodes");
     for (const DeviceNode& node : missing) {
-      if (mount_over(container, node.path) == nullptr) plan.nodes.push_back({node});
+      if (mount_over(container.mounts, node.path) == nullptr) plan.edits.nodes.push_back({node});
     }
     return plan;
   }
 
-  const ChosenGroup group = choose_group(container, grant.options, group_file, maps.gids, plan.notes);
+  if (!is_privileged(container)) plan.edits.rules = grant.requested;
+  const ChosenGroup group = choose_group(container, grant.options, groups, maps.gids, plan.notes);
   const Owner owner{mapped(maps.uids, container.uid, "uid"), mapped(maps.gids, group.gid, "gid"),
                     group.is_open_to_all ? kOpenMode : kNodeMode};
   const auto add = [&](const DeviceNode& node) -> OwnedNode& {
     // Nodes that someone else put there lose no access: a set-up that relies on --group-add keeps working.
-    const bool is_foreign = grant.adopted || mount_over(container, node.path) != nullptr;
-    return plan.nodes.emplace_back(OwnedNode{node, owner, is_foreign && !grant.options.group_is_own});
+    const bool is_foreign = grant.adopted || mount_over(container.mounts, node.path) != nullptr;
+    return plan.edits.nodes.emplace_back(OwnedNode{node, owner, is_foreign && !grant.options.group_is_own});
   };
   gid_t shown_gid = group.gid;
   // All listed nodes, not only those of the granted GPUs: one render node that refuses makes ROCm fail altogether.
@@ -138,7 +152,7 @@ NodePlan plan_nodes(const Container& container, const Grant& grant, std::string_
   }
   for (const DeviceNode& node : missing) add(node);
   for (const DeviceNode& node : grant.beside) {
-    if (std::ranges::count(plan.nodes, node, &OwnedNode::node) == 0) add(node).only_if_present = true;
+    if (std::ranges::count(plan.edits.nodes, node, &OwnedNode::node) == 0) add(node).only_if_present = true;
   }
   plan.owner_text = fmt::format("owner {}, group {}, mode {:04o}", container.uid, shown_gid, owner.mode);
   return plan;

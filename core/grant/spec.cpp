@@ -4,6 +4,7 @@
 #include <array>
 #include <cstring>
 
+#include "core/grant/hook_entry.hpp"
 #include "core/grant/request.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
@@ -186,24 +187,7 @@ Container read_fields(const Json& spec, const SpecFields& fields) {
   return container;
 }
 
-bool mentions_any(std::string_view text, std::initializer_list<std::string_view> signs) {
-  return std::ranges::any_of(signs, [&](std::string_view sign) {
-    return memmem(text.data(), text.size(), sign.data(), sign.size()) != nullptr;
-  });
-}
-
-// A file cut short may have lost its request.
-bool may_hide_request(std::string_view text) {
-  return mentions_any(text, {"rocport", "ROCPORT_", "AMD_"}) || !trim(text).starts_with('{') ||
-         !trim(text).ends_with('}');
-}
-
 }  // namespace
-
-bool needs_parsing(std::string_view text) {
-  // 226 is the major of every render node, and an escape could spell anything.
-  return may_hide_request(text) || mentions_any(text, {"226", "renderD", "\\u"});
-}
 
 Container read_container(const Json& spec, std::string_view name) {
   return read_fields(spec, SpecFields(name, true));

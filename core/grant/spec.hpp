@@ -1,16 +1,11 @@
 #pragma once
 
 #include "core/grant/container.hpp"
-#include "core/sys/fd.hpp"
+#include "core/grant/spec_signs.hpp"
+#include "core/sys/json_fwd.hpp"
 
 // Reading an OCI config.json.
 namespace rocport::inline core {
-
-constexpr std::size_t kLargestSpec = 16 * kMiB;
-
-// False if a glance at the text rules rocport out, as it does for most containers. Whether such a spec is valid is then
-// the runtime's business.
-bool needs_parsing(std::string_view text);
 
 // A field of the wrong type is an error that names it.
 Container read_container(const Json& spec, std::string_view name);

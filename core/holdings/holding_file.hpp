@@ -6,6 +6,7 @@
 #include <string_view>
 #include <vector>
 
+#include "core/grant/hook_entry.hpp"
 #include "core/holdings/assignment.hpp"
 #include "core/holdings/process_identity.hpp"
 

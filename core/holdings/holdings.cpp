@@ -6,6 +6,7 @@
 #include <cstdio>
 #include <set>
 
+#include "core/grant/hook_entry.hpp"
 #include "core/host/placement.hpp"
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"

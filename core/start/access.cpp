@@ -34,18 +34,13 @@ void become(const Opener& opener) {
 
 }  // namespace
 
-IdMaps own_id_maps(const HostPaths& paths) {
-  const auto read = [&](const char* name) {
-    const auto text = read_attribute(paths.proc + "/self/" + name);
-    return text ? IdMap(*text) : IdMap();
-  };
-  IdMaps maps{read("uid_map")};
-  if (!maps.uids.is_identity()) maps.gids = read("gid_map");
-  return maps;
+IdMap own_uid_map(const HostPaths& paths) {
+  const auto text = read_attribute(paths.proc + "/self/uid_map");
+  return text ? IdMap(*text) : IdMap();
 }
 
 bool is_rootless(const HostPaths& paths) {
-  return !own_id_maps(paths).uids.is_identity();
+  return !own_uid_map(paths).is_identity();
 }
 
 bool asks_to_keep_groups(const Container& container) {

@@ -9,7 +9,7 @@ namespace rocport::inline core {
 constexpr std::string_view kKeepGroupsAnnotation = "run.oci.keep_original_groups";
 
 // Of our own user namespace, to the one above it.
-IdMaps own_id_maps(const HostPaths& paths);
+IdMap own_uid_map(const HostPaths& paths);
 
 // Whether we run in a user namespace. The uid does not tell: it is 0 there too.
 bool is_rootless(const HostPaths& paths);
@@ -36,13 +36,7 @@ std::vector<int> try_access(const Opener& opener, const std::vector<DeviceNode>&
 // The gid by which the container could open the host's node, if joining one group is enough. Never 0.
 std::optional<gid_t> group_to_join(const DeviceNode& node, const IdMap& gids, const HostPaths& paths);
 
-// What the shim can put into the spec so that the nodes open.
-struct GroupEdits {
-  std::vector<gid_t> gids;
-  bool keep_our_groups = false;
-};
-
-// Nothing if they open already, or if no group would help.
+// What the shim can put into the spec so that the nodes open. Nothing if they open already, or if no group would help.
 GroupEdits groups_for_access(const Container& container, const std::vector<DeviceNode>& nodes, bool under_crun,
                              const HostPaths& paths);
 

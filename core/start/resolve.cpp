@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "core/grant/nodes.hpp"
 #include "core/grant/pod.hpp"
 #include "core/holdings/node_records.hpp"
 #include "core/host/pci.hpp"
@@ -72,12 +73,14 @@ std::optional<Grant> resolve_grant(const HostPaths& paths, const StartSettings& 
     if (requests) throw;
     return left_alone(error.what());
   }
-  std::optional<Grant> grant = decide_grant(container, settings.settings, host, [&](unsigned count) {
-    if (host.rootless) {
+  std::optional<Grant> grant = decide_grant(container, settings.settings, host);
+  if (grant && grant->needs_reserved != 0) {
+    if (host.rootless)
       fail("any:N needs the host's record of holders, which a rootless engine cannot keep; name the GPUs");
-    }
-    return reserve_free_gpus(paths, settings.settings, host.inventory, identity, count);
-  });
+    host.reserved = reserve_free_gpus(paths, settings.settings, host.inventory, identity, grant->needs_reserved);
+    if (host.reserved.empty()) fail("the GPUs that were reserved for this container are gone");
+    grant = decide_grant(container, settings.settings, host);
+  }
   if (grant && !settings.error.empty()) grant->notes.push_back("the settings last read apply: " + settings.error);
   return grant;
 }

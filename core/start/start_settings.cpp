@@ -16,7 +16,7 @@ std::string copy_of_root(const HostPaths& paths) {
 
 // The owner of a rootless engine cannot renew root's copy, and keeps one for the session.
 std::string copy_of_user(const HostPaths& paths) {
-  return fmt::format("/run/user/{}/rocport/last-settings.toml", own_id_maps(paths).uids.outside(geteuid()).value_or(0));
+  return fmt::format("/run/user/{}/rocport/last-settings.toml", own_uid_map(paths).outside(geteuid()).value_or(0));
 }
 
 bool keep_copy(const std::string& path, const std::string& text) {

@@ -19,6 +19,20 @@ std::string temporary_name() {
   return fmt::format(".rocport-{:016x}.tmp", random);
 }
 
+bool give_name(const Fd& file, const Fd& folder, const std::string& name) {
+  return linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", file.get()).c_str(), folder.get(), name.c_str(),
+                AT_SYMLINK_FOLLOW) == 0;
+}
+
+// A rename between two names of one file succeeds and leaves both.
+void move_link_into_place(bool made, const Fd& folder, const std::string& temporary, const std::string& name) {
+  const bool moved = made && renameat(folder.get(), temporary.c_str(), folder.get(), name.c_str()) == 0;
+  const int code = errno;
+  unlinkat(folder.get(), temporary.c_str(), 0);
+  errno = code;
+  if (!moved) fail_errno("cannot make {} a link", printable(name));
+}
+
 void fill(const Fd& file, const Fd& folder, const std::string& name, std::string_view bytes,
           const WriteOptions& options, const std::string& shown) {
   mode_t mode = options.mode;
@@ -40,8 +54,7 @@ void replace(const Fd& folder, const std::string& name, std::string_view bytes, 
     // A file with no name leaves nothing behind if we are killed while writing. Not every file system has them.
     const Fd unnamed = try_open(".", O_TMPFILE | O_WRONLY, folder.get(), 0600);
     if (unnamed) fill(unnamed, folder, name, bytes, options, shown);
-    if (!unnamed || linkat(AT_FDCWD, fmt::format("/proc/self/fd/{}", unnamed.get()).c_str(), folder.get(),
-                           temporary.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    if (!unnamed || !give_name(unnamed, folder, temporary)) {
       const Fd named = try_open(temporary, O_CREAT | O_EXCL | O_WRONLY, folder.get(), 0600);
       if (!named) fail_errno("cannot write {}", printable(shown));
       fill(named, folder, name, bytes, options, shown);
@@ -84,13 +97,12 @@ void write_atomically(const Fd& folder, const std::string& name, std::string_vie
 
 void link_atomically(const Fd& folder, const std::string& name, const std::string& target) {
   const std::string temporary = temporary_name();
-  if (symlinkat(target.c_str(), folder.get(), temporary.c_str()) != 0 ||
-      renameat(folder.get(), temporary.c_str(), folder.get(), name.c_str()) != 0) {
-    const int code = errno;
-    unlinkat(folder.get(), temporary.c_str(), 0);
-    errno = code;
-    fail_errno("cannot make {} a link", printable(name));
-  }
+  move_link_into_place(symlinkat(target.c_str(), folder.get(), temporary.c_str()) == 0, folder, temporary, name);
+}
+
+void hard_link_atomically(const Fd& file, const Fd& folder, const std::string& name) {
+  const std::string temporary = temporary_name();
+  move_link_into_place(give_name(file, folder, temporary), folder, temporary, name);
 }
 
 }  // namespace rocport::core

@@ -27,4 +27,7 @@ void write_atomically(const Fd& folder, const std::string& name, std::string_vie
 // Puts a symbolic link in the place of `name`, in one step.
 void link_atomically(const Fd& folder, const std::string& name, const std::string& target);
 
+// The same with another name for `file`.
+void hard_link_atomically(const Fd& file, const Fd& folder, const std::string& name);
+
 }  // namespace rocport::core

@@ -11,93 +11,107 @@
 
 #include "core/sys/error.hpp"
 #include "core/sys/fd.hpp"
-#include "core/sys/text.hpp"
 
-// The child writes places, each a mark, a name and a NUL; then one more mark, its answer or error, and the end mark.
 namespace rocport::inline core {
 namespace {
 
 constexpr std::size_t kUsualAnswer = 256 * std::size_t{1024};
-constexpr char kPlaceMark = 'p';
-constexpr char kAnswerMark = 'a';
-constexpr char kErrorMark = 'e';
-constexpr std::string_view kEndMark = "\nend";
 
-[[noreturn]] void be_child(const Fd& parent, const std::function<std::string(const Progress&)>& work) {
-  prctl(PR_SET_PDEATHSIG, SIGKILL);
-  // A runtime waits for the end of a hook's output.
-  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
-    if (stream != parent.get()) close(stream);
-  }
-  const auto send = [&](std::string_view bytes) { write_all(parent.get(), bytes, "a pipe"); };
-  const auto send_last = [&](char mark, std::string_view text) {
-    for (const std::string_view part : {std::string_view(&mark, 1), text, kEndMark}) send(part);
-  };
-  try {
-    try {
-      send_last(kAnswerMark, work([&](std::string_view place) { send(kPlaceMark + std::string(place) + '\0'); }));
-    } catch (const std::exception& error) {
-      send_last(kErrorMark, error.what());
-    }
-  } catch (...) {
-    _exit(1);
-  }
-  // At its exit the pipe would close only after the memory is freed.
-  close(parent.get());
-  _exit(0);
-}
+// The child writes any number of places, and then its answer or its error. Each is a header and that many bytes.
+struct MessageHeader {
+  enum class Kind : std::size_t { place, answer, error } kind;
+  std::size_t size;
+};
 
 // Children that have answered. They are waited for at the end, so that their exit costs us no time.
 struct Leavers {
   std::vector<pid_t> pids;
 
-  ~Leavers() {
-    for (const pid_t pid : pids) waitpid(pid, nullptr, 0);
+  void wait() {
+    for (const pid_t pid : std::exchange(pids, {})) waitpid(pid, nullptr, 0);
   }
-};
+  ~Leavers() { wait(); }
+} leavers;
 
-// False if the child fell silent before its end.
-bool read_to_end(const Fd& child, std::chrono::milliseconds patience, std::string& bytes) {
-  std::array<char, 16384> buffer;
-  while (true) {
-    pollfd readable{.fd = child.get(), .events = POLLIN};
-    const int ready = poll(&readable, 1, static_cast<int>(patience.count()));
-    if (ready == 0) return false;
-    const ssize_t count = ready < 0 ? -1 : read(child.get(), buffer.data(), buffer.size());
-    if (count == 0) return true;
-    if (count < 0 && errno != EINTR) fail_errno("cannot read from a child process");
-    if (count > 0) bytes.append(buffer.data(), count);
+// In a child, the way to its parent. A child of its own must not hold that open, so it takes its place.
+Fd to_parent;
+
+[[noreturn]] void be_child(const std::function<std::string(const Progress&)>& work) {
+  using Kind = MessageHeader::Kind;
+  const auto send = [](Kind kind, std::string_view text) {
+    const MessageHeader header{kind, text.size()};
+    write_all(to_parent.get(), {reinterpret_cast<const char*>(&header), sizeof header}, "a pipe");
+    write_all(to_parent.get(), text, "a pipe");
+  };
+  try {
+    try {
+      send(Kind::answer, work([&](std::string_view place) { send(Kind::place, place); }));
+    } catch (const std::exception& error) {
+      send(Kind::error, error.what());
+    }
+  } catch (...) {
+    _exit(1);
   }
+  leavers.wait();
+  _exit(0);
+}
+
+// False if the child fell silent first.
+bool receive(const Fd& child, int patience_ms, char* bytes, std::size_t size) {
+  while (size > 0) {
+    pollfd readable{.fd = child.get(), .events = POLLIN};
+    const int ready = poll(&readable, 1, patience_ms);
+    if (ready == 0) return false;
+    const ssize_t count = ready < 0 ? -1 : read(child.get(), bytes, size);
+    if (count < 0 && errno == EINTR) continue;
+    if (count < 0) fail_errno("cannot read from a child process");
+    if (count == 0) fail("a child process was cut short");
+    bytes += count;
+    size -= count;
+  }
+  return true;
 }
 
 }  // namespace
 
-ChildResult run_in_child(std::chrono::seconds patience, const std::function<std::string(const Progress&)>& work) {
+ChildResult run_in_child(std::optional<std::chrono::seconds> patience,
+                         const std::function<std::string(const Progress&)>& work) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot make a pipe");
-  const Fd reading(ends[0]);
+  Fd reading(ends[0]);
   Fd writing(ends[1]);
   // So that a usual answer is written in one go.
   fcntl(writing.get(), F_SETPIPE_SZ, kUsualAnswer);
   const pid_t child = fork();
   if (child < 0) fail_errno("cannot fork");
-  if (child == 0) be_child(writing, work);
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    reading = Fd();
+    to_parent = std::move(writing);
+    leavers.pids.clear();
+    // A runtime waits for the end of a hook's output.
+    for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+      if (patience && stream != to_parent.get()) close(stream);
+    }
+    be_child(work);
+  }
   writing = Fd();
 
-  std::string bytes;
-  bytes.reserve(kUsualAnswer);
-  const bool ended = read_to_end(reading, patience, bytes);
+  const int patience_ms = patience ? static_cast<int>(std::chrono::milliseconds(*patience).count()) : -1;
   ChildResult result;
-  std::string_view rest = bytes;
-  while (rest.starts_with(kPlaceMark)) result.last_place = take_field(rest, '\0').substr(1);
-  if (!ended) return result;
-  static Leavers leavers;
-  leavers.pids.push_back(child);
-  if (!rest.ends_with(kEndMark)) fail("a child process was cut short");
-  rest.remove_suffix(kEndMark.size());
-  if (rest.starts_with(kErrorMark)) fail("{}", rest.substr(1));
-  bytes.resize(bytes.size() - kEndMark.size());
-  result.answer = std::move(bytes.erase(0, bytes.size() - rest.size() + 1));
+  for (MessageHeader header{}; receive(reading, patience_ms, reinterpret_cast<char*>(&header), sizeof header);) {
+    if (header.size > 256 * kMiB) fail("a child process answers with more than 256 MiB");
+    std::string text(header.size, '\0');
+    if (!receive(reading, patience_ms, text.data(), text.size())) break;
+    if (header.kind == MessageHeader::Kind::place) {
+      result.last_place = std::move(text);
+      continue;
+    }
+    leavers.pids.push_back(child);
+    if (header.kind != MessageHeader::Kind::answer) throw Error(text);
+    result.answer = std::move(text);
+    break;
+  }
   return result;
 }
 

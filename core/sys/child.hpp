@@ -6,7 +6,7 @@
 #include <string>
 #include <string_view>
 
-// Work in a forked child that starts no program. A call into a hung mount cannot be interrupted, and dropped groups
+// Work in a forked child that starts no program. A call into a hung mount cannot be interrupted, and dropped powers
 // cannot be had back; a child can be left behind.
 namespace rocport::inline core {
 
@@ -20,7 +20,9 @@ struct ChildResult {
 };
 
 // Gives up once the child has shown no progress for `patience`. It then dies with us, and holds none of our output
-// meanwhile. An error that `work` throws is thrown again here.
-ChildResult run_in_child(std::chrono::seconds patience, const std::function<std::string(const Progress&)>& work);
+// meanwhile. With no patience given it is waited for, and keeps our output. An error that `work` throws is thrown
+// again.
+ChildResult run_in_child(std::optional<std::chrono::seconds> patience,
+                         const std::function<std::string(const Progress&)>& work);
 
 }  // namespace rocport::core

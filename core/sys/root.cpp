@@ -54,9 +54,9 @@ bool is_mount_root(const Fd& file) {
   return (mount_status(file).stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
 }
 
-bool is_on_read_only_mount(const Fd& file) {
+bool has_mount_flag(const Fd& file, unsigned long flag) {
   struct statfs status {};
-  return fstatfs(file.get(), &status) == 0 && (status.f_flags & ST_RDONLY) != 0;
+  return fstatfs(file.get(), &status) == 0 && (status.f_flags & flag) != 0;
 }
 
 long file_system_of(const Fd& file) {

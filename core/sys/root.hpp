@@ -1,5 +1,7 @@
 #pragma once
 
+#include <sys/statvfs.h>
+
 #include <cstdint>
 #include <string>
 
@@ -20,7 +22,8 @@ Fd reopen_for_reading(const Fd& found, std::string_view name);
 
 std::uint64_t mount_id_of(const Fd& file);
 bool is_mount_root(const Fd& file);
-bool is_on_read_only_mount(const Fd& file);
+// ST_RDONLY, ST_NODEV and so on.
+bool has_mount_flag(const Fd& file, unsigned long flag);
 // Its magic number; 0 if that cannot be read.
 long file_system_of(const Fd& file);
 bool is_on_file_system(const Fd& file, long magic);

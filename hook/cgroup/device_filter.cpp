@@ -34,7 +34,14 @@ std::uint64_t address_of(const void* data) {
   return reinterpret_cast<std::uintptr_t>(data);
 }
 
-// Returns 1 for a read or write of one of `nodes`, and otherwise falls through with r1, the context, untouched.
+// Returns 1 for a read or write of one of `nodes`, and otherwise falls through with r1, the context, untouched. In C:
+//
+//   if ((ctx->access_type & ~((READ | WRITE) << 16)) != DEV_CHAR) goto theirs;  // 3 instructions
+//   major = ctx->major, minor = ctx->minor;                                     // 2
+//   if (major == 226 && minor == 128) return 1;                                 // 4 for each node
+//   theirs: r0 = 0;                                                             // then the runtime's own program
+//
+// A jump counts the instructions that it skips.
 Instructions allowing(const std::vector<DeviceNode>& nodes) {
   const auto load = [](std::uint8_t into, std::int16_t field) {
     return bpf_insn{BPF_LDX | BPF_MEM | BPF_W, static_cast<std::uint8_t>(into & 0xf), BPF_REG_1, field, 0};

@@ -29,11 +29,6 @@ struct NewNode {
   std::string acl;
 };
 
-bool allows_devices(const Fd& file) {
-  struct statfs status {};
-  return fstatfs(file.get(), &status) == 0 && (status.f_flags & ST_NODEV) == 0;
-}
-
 // Empty if the place is free.
 Fd find_existing_node(const Fd& folder, const DeviceNode& node) {
   Fd found = find_below(folder, base_name(node.path));
@@ -108,26 +103,26 @@ std::vector<DetachedMount> make_private_nodes(const Fd& dev, const std::vector<N
 
 }  // namespace
 
-ContainerDev::ContainerDev(const Image& image, const Container& container, const HostPaths& paths)
-    : container_(container), dev_(find_below(image.root(), "dev")) {
+ContainerDev::ContainerDev(const Image& image, const std::vector<SpecMount>& mounts, std::string mount_label,
+                           const HostPaths& paths)
+    : mounts_(mounts), mount_label_(std::move(mount_label)), dev_(find_below(image.root(), "dev")) {
   // A link in the image can steer a volume, and so a tmpfs of the host's, onto /dev.
   const auto is_hosts = [&](dev_t device) {
     const auto is_on_it = [&](const std::string& host_path) {
       const auto status = status_of(host_path);
       return status && status->st_dev == device;
     };
-    return is_on_it(paths.dev) || std::ranges::any_of(container.mounts, [&](const SpecMount& mount) {
-             return mount.is_bind && is_on_it(mount.source);
-           });
+    return is_on_it(paths.dev) ||
+           std::ranges::any_of(mounts, [&](const SpecMount& mount) { return mount.is_bind && is_on_it(mount.source); });
   };
   for (const char* path : {"/dev", "/dev/dri"}) {
     const auto asks = [&](const SpecMount& mount) { return mount.destination == path && mount.is_tmpfs; };
-    const Fd found = std::ranges::any_of(container.mounts, asks) ? find_below(image.root(), path + 1) : Fd();
+    const Fd found = std::ranges::any_of(mounts, asks) ? find_below(image.root(), path + 1) : Fd();
     if (found && is_mount_root(found) && is_on_file_system(found, TMPFS_MAGIC) && !is_hosts(status_of(found).st_dev)) {
       own_devices_.insert(status_of(found).st_dev);
     }
   }
-  if (!dev_ || !is_mount_root(dev_) || (!is_own(dev_) && mount_over(container, "/dev") == nullptr)) {
+  if (!dev_ || !is_mount_root(dev_) || (!is_own(dev_) && mount_over(mounts, "/dev") == nullptr)) {
     fail(
         "the container's /dev is not a tmpfs of its own; the spec must mount one, and no link in the image may lead to "
         "or from it");
@@ -144,7 +139,7 @@ const Fd& ContainerDev::folder(const std::string& path) const {
     found = find_below(parent, base_name(path));
     if (!found && is_own(parent)) found = make_mount_point(parent, base_name(path), true);
   }
-  if (found && (!S_ISDIR(status_of(found).st_mode) || (!is_own(found) && mount_over(container_, path) == nullptr))) {
+  if (found && (!S_ISDIR(status_of(found).st_mode) || (!is_own(found) && mount_over(mounts_, path) == nullptr))) {
     fail("the container's {} is not a folder of its own /dev", printable(path));
   }
   // The runtime's copy of a host mount may be shared with the host's, which would then get our mounts too.
@@ -170,13 +165,14 @@ std::vector<std::string> ContainerDev::install(const std::vector<OwnedNode>& nod
       if (planned.keeps_access) keep_access(made, status);
       const bool is_so = status.st_uid == made.owner.uid && status.st_gid == made.owner.gid &&
                          (status.st_mode & ALLPERMS) == made.owner.mode;
-      if (is_so && allows_devices(existing)) return;
+      if (is_so && !has_mount_flag(existing, ST_NODEV)) return;
     }
     // A bound node is the host's own inode: changing it would change the host.
-    if (in_user_namespace || !is_own(place) || !allows_devices(place) || (existing && is_mount_root(existing))) {
+    if (in_user_namespace || !is_own(place) || has_mount_flag(place, ST_NODEV) ||
+        (existing && is_mount_root(existing))) {
       to_mount.push_back(std::move(made));
     } else {
-      make_owned_node(place, base_name(node.path), made, container_.mount_label);
+      make_owned_node(place, base_name(node.path), made, mount_label_);
     }
   };
   for (const OwnedNode& planned : nodes) {
@@ -187,7 +183,7 @@ std::vector<std::string> ContainerDev::install(const std::vector<OwnedNode>& nod
     }
   }
   if (to_mount.empty()) return troubles;
-  const std::vector<DetachedMount> copies = make_private_nodes(folder("/dev"), to_mount, container_.mount_label);
+  const std::vector<DetachedMount> copies = make_private_nodes(folder("/dev"), to_mount, mount_label_);
   for (std::size_t at = 0; at < copies.size(); ++at) mount_node(to_mount[at].node, copies[at]);
   return troubles;
 }
@@ -211,7 +207,7 @@ void ContainerDev::link(const NodeLink& link) const {
 }
 
 Fd ContainerDev::own_folder(const std::string& path) const {
-  const SpecMount* cover = mount_over(container_, path);
+  const SpecMount* cover = mount_over(mounts_, path);
   if (cover != nullptr && !cover->is_tmpfs) return {};
   const Fd& found = folder(path);
   return found && is_own(found) ? find_below(found, ".") : Fd();

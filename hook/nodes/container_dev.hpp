@@ -3,7 +3,8 @@
 #include <map>
 #include <set>
 
-#include "core/grant/node_plan.hpp"
+#include "core/grant/edits.hpp"
+#include "core/grant/spec_mounts.hpp"
 #include "hook/image.hpp"
 #include "hook/mounts.hpp"
 
@@ -14,7 +15,8 @@ namespace rocport::hook {
 class ContainerDev {
  public:
   // On the host's side. All else is for inside the mount namespace.
-  ContainerDev(const Image& image, const Container& container, const HostPaths& paths);
+  ContainerDev(const Image& image, const std::vector<SpecMount>& mounts, std::string mount_label,
+               const HostPaths& paths);
 
   // Makes each node, or gives the one that is there its owner. In a user namespace /dev ignores device nodes, and the
   // runtime binds the host's in; there, and over any other node that is not the container's own, nodes of a private
@@ -37,7 +39,8 @@ class ContainerDev {
   bool is_own(const Fd& file) const { return own_devices_.contains(status_of(file).st_dev); }
   const Fd& folder(const std::string& path) const;
 
-  const Container& container_;
+  const std::vector<SpecMount>& mounts_;
+  std::string mount_label_;
   std::set<dev_t> own_devices_;
   Fd dev_;
   mutable std::map<std::string, Fd> folders_;

@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <set>
 
-#include "core/start/docker_record.hpp"
-#include "core/sys/child.hpp"
+#include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/root.hpp"
-#include "hook/rocm/fields.hpp"
+#include "core/sys/text.hpp"
+#include "hook/plan/image_files.hpp"
 #include "hook/rocm/names.hpp"
 #include "hook/rocm/own_rocm.hpp"
 #include "hook/rocm/scan_store.hpp"
@@ -15,19 +15,52 @@
 namespace rocport::hook {
 namespace {
 
-constexpr std::chrono::seconds kPatience(5);
-constexpr std::size_t kMostHungPlaces = 3;
+constexpr const char* kLoaderSettings = "/etc/ld.so.conf";
+constexpr const char* kLoaderDropIn = "/etc/ld.so.conf.d/zz-rocport.conf";
 
-std::string describe_hung(const std::vector<std::string>& places) {
-  return fmt::format("{} did not answer within {} s; is a mount hung?", first_few(places), kPatience.count());
+// `text_for` gets the file's present text, which is empty if there is no such file.
+ImageWrite plan_write(const Image& image, const char* path,
+                      const std::function<std::string(const std::string&)>& text_for) {
+  ImageWrite write{path};
+  try {
+    const Fd found = image.find(path);
+    const bool exists = found && S_ISREG(status_of(found).st_mode);
+    const std::string present = exists ? read_image_file(found, path).value_or("") : "";
+    write.bytes = text_for(present);
+    write.is_so_already = exists && present == write.bytes;
+    write.replaces = exists ? status_of(found).st_ino : 0;
+  } catch (const Error& error) {
+    write.trouble = error.what();
+  }
+  return write;
+}
+
+std::string including_our_drop_in(const std::string& settings) {
+  if (contains(settings, "ld.so.conf.d/*.conf") || contains(settings, kLoaderDropIn)) return settings;
+  return fmt::format("{}{}include {}\n", settings, settings.empty() || settings.ends_with('\n') ? "" : "\n",
+                     kLoaderDropIn);
+}
+
+void plan_writes(RocmPlan& plan, const Container& container, const Image& image) {
+  const auto with_text = [&](const char* path, const std::string& text) {
+    return plan_write(image, path, [&](const std::string& /*present*/) { return text; });
+  };
+  if (plan.adds_opencl_vendor) plan.opencl_vendor = with_text("/etc/OpenCL/vendors/zz-rocport.icd", "libamdocl64.so\n");
+  if (plan.loader_cache.empty()) return;
+  const Fd cache = image.find(kLoaderCachePath);
+  if (!cache) plan.empty_cache = with_text(kKeptCache, "");
+  plan.moves_cache = !container.read_only_root && !has_mount_flag(image.root(), ST_RDONLY);
+  if (!plan.moves_cache) return;
+  plan.for_ldconfig = {with_text(kLoaderDropIn, plan.loader_folders),
+                       plan_write(image, kLoaderSettings, including_our_drop_in)};
 }
 
 // One attempt, which keeps away from the places that earlier ones hung in.
 class Chooser {
  public:
   Chooser(const RocmRequest& request, const Image& image, const HostPaths& paths, const std::vector<std::string>& hung,
-          const Progress& progress)
-      : request_(request), image_(image), paths_(paths), hung_(hung), progress_(progress) {}
+          const Progress& progress, std::vector<TreeScan>& fresh)
+      : request_(request), image_(image), paths_(paths), hung_(hung), progress_(progress), fresh_(fresh) {}
 
   RocmPlan choose(const Container& container, const std::vector<std::string>& prefixes) {
     read_image(container);
@@ -67,7 +100,7 @@ class Chooser {
     facts_ = {.library = [this](const std::string& soname) { return libraries_.value().find(soname); },
               .has = [this](const std::string& path) { return !!find_in_root(image_.root(), path); },
               .program_folders = program_folders(container),
-              .is_on_read_only_mount = is_on_read_only_mount(image_.root()),
+              .is_on_read_only_mount = has_mount_flag(image_.root(), ST_RDONLY),
               .has_own_smi = own.has_smi,
               .own_rocm = own.path};
     if (is_automatic() && !own.path.empty()) return;
@@ -87,7 +120,9 @@ class Chooser {
   std::optional<RocmPlan> try_tree(const RocmTree& tree) {
     if (!tried_.insert(tree.path).second || !may_touch(tree.path)) return std::nullopt;
     try {
-      const TreeScan scan = stored_scan(paths_, tree.path, [&] { progress_(tree.path); });
+      const std::optional<TreeScan> stored = stored_scan(paths_, tree.path);
+      const TreeScan& scan =
+          stored ? *stored : fresh_.emplace_back(scan_tree(tree.path, [&] { progress_(tree.path); }));
       const auto is_core = [](const Offer& offer) { return is_core_library(base_name(offer.path)); };
       // What is left of a removed release is no stand-in for one that does not fit.
       if (!refusals_.empty() && std::ranges::none_of(scan.libraries, is_core)) return std::nullopt;
@@ -126,6 +161,7 @@ class Chooser {
   const HostPaths& paths_;
   const std::vector<std::string>& hung_;
   const Progress& progress_;
+  std::vector<TreeScan>& fresh_;
   std::optional<ImageLibraries> libraries_;
   ImageFacts facts_;
   std::string image_error_;
@@ -135,44 +171,19 @@ class Chooser {
   std::vector<std::string> refusals_;
 };
 
-RocmPlan choose_in_child(const RocmRequest& request, const Container& container, const Image& image,
-                         const HostPaths& paths, const Settings& settings) {
-  std::vector<std::string> hung;
-  while (hung.size() < kMostHungPlaces) {
-    const ChildResult result = run_in_child(kPatience, [&](const Progress& progress) {
-      // Static, so that the child's exit frees them in one step.
-      static Chooser chooser(request, image, paths, hung, progress);
-      static const RocmPlan plan = chooser.choose(container, settings.rocm_prefixes);
-      std::string bytes;
-      bytes.reserve(2 * plan.loader_cache.size());
-      put_field(bytes, plan);
-      return bytes;
-    });
-    if (result.answer) {
-      std::string_view bytes = *result.answer;
-      RocmPlan plan;
-      take_fields(bytes, plan);
-      return plan;
-    }
-    if (result.last_place.empty()) fail("{}", describe_hung({"the container's root or one of its volumes"}));
-    hung.push_back(result.last_place);
-  }
-  fail("the host's ROCm cannot be reached: {}", describe_hung(hung));
-}
-
 }  // namespace
 
-RocmPlan choose_rocm(const ContainerOptions& options, const Container& container, const Image& image,
-                     const HostPaths& paths, const Settings& settings) {
-  if (options.rocm.kind == RocmRequest::Kind::none) {
-    return {options.rocm_is_own ? "none, as the container asks" : "none, as the host's setting `rocm` has it"};
-  }
-  const bool builds = is_build_step(container) || is_docker_build_step(container);
-  if (builds && (!options.rocm_is_own || options.rocm.kind == RocmRequest::Kind::automatic)) {
-    return {"none: this is a build step, and what is lent would leave traces in the image"};
-  }
-  RocmPlan plan = choose_in_child(options.rocm, container, image, paths, settings);
-  plan.leaves_no_trace = builds;
+std::string describe_hung(const std::vector<std::string>& places) {
+  return fmt::format("{} did not answer within {} s; is a mount hung?", first_few(places), kPatience.count());
+}
+
+RocmPlan choose_rocm(const RocmSearchTerms& terms, const Container& container, const Image& image,
+                     const HostPaths& paths, const Progress& progress, std::vector<TreeScan>& fresh) {
+  // Static, so that the child's exit frees it in one step.
+  static Chooser chooser(terms.request, image, paths, terms.hung, progress, fresh);
+  RocmPlan plan = chooser.choose(container, terms.prefixes);
+  plan.leaves_no_trace = terms.is_build_step;
+  if (!plan.tree.empty() && !plan.leaves_no_trace) plan_writes(plan, container, image);
   return plan;
 }
 

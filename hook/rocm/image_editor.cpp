@@ -44,13 +44,19 @@ Fd ImageEditor::file(const std::string& path) const {
   return found;
 }
 
-// Two starts on one root can both find the file missing. The second must not replace it: the first may have mounted on
-// it.
-void ImageEditor::write(const std::string& path, std::string_view bytes) {
-  const std::optional<std::string> present = read_image_file(file(path), path);
-  if (present == bytes) return;
-  write_atomically(writable_folder(parent_of(path)), base_name(path), bytes,
-                   {.keep_attributes = false, .durable = false, .replace = present || is_link(path)});
+// Two starts on one root can both plan to write the file. The second must not replace the first's: that start may have
+// mounted on it.
+void ImageEditor::write(const ImageWrite& wanted) {
+  if (wanted.path.empty()) return;
+  const Fd present = file(wanted.path);
+  if (!wanted.trouble.empty()) throw Error(wanted.trouble);
+  if (present && (wanted.is_so_already || status_of(present).st_ino != wanted.replaces)) return;
+  write_atomically(writable_folder(parent_of(wanted.path)), base_name(wanted.path), wanted.bytes,
+                   {.keep_attributes = false, .durable = false, .replace = present || is_link(wanted.path)});
+}
+
+void ImageEditor::add_name(const Fd& existing, const std::string& path) {
+  hard_link_atomically(existing, writable_folder(parent_of(path)), base_name(path));
 }
 
 void ImageEditor::link(const std::string& path, const std::string& target) {
@@ -75,17 +81,13 @@ Fd ImageEditor::entry(const std::string& path) const {
   return parent ? find_below(parent, base_name(path)) : Fd();
 }
 
-bool ImageEditor::is_read_only() const {
-  return is_on_read_only_mount(image_.root());
-}
-
 void ImageEditor::seal() const {
   for (const Fd& mount : shadows_) make_read_only(mount);
 }
 
 Fd ImageEditor::writable_folder(const std::string& path) {
   Fd found = folder(path);
-  return is_on_read_only_mount(found) ? shadow(found, path) : std::move(found);
+  return has_mount_flag(found, ST_RDONLY) ? shadow(found, path) : std::move(found);
 }
 
 // Covers a folder with a tmpfs that has the same entries. An overlay would hide mounts below it, such as /etc/hosts.

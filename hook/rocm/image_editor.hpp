@@ -4,6 +4,7 @@
 #include <set>
 
 #include "hook/image.hpp"
+#include "hook/rocm/lending.hpp"
 
 namespace rocport::hook {
 
@@ -19,16 +20,15 @@ class ImageEditor {
   // An existing ordinary file to mount on; empty if there is none.
   Fd file(const std::string& path) const;
 
-  void write(const std::string& path, std::string_view bytes);
+  void write(const ImageWrite& wanted);
+  // A hard link, in the place of whatever has that name.
+  void add_name(const Fd& existing, const std::string& path);
 
   // Does nothing if the name is taken.
   void link(const std::string& path, const std::string& target);
 
   void replace_with_link(const std::string& path, const std::string& target);
   bool is_link(const std::string& path) const;
-
-  // Whether the root's file system, rather than only the container's view of it, is read-only.
-  bool is_read_only() const;
 
   // Makes what stands in for read-only folders read-only too.
   void seal() const;

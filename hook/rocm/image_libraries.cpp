@@ -6,6 +6,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
+#include "hook/plan/image_files.hpp"
 #include "hook/rocm/names.hpp"
 
 namespace rocport::hook {
@@ -18,7 +19,7 @@ constexpr std::size_t kMostListed = 200;
 
 ImageLibraries::ImageLibraries(const Image& image)
     : image_(image),
-      cache_bytes_(image.read_if_present(kLoaderCachePath).value_or("")),
+      cache_bytes_(read_image_file(image.find(kLoaderCachePath), kLoaderCachePath).value_or("")),
       cache_(parse_loader_cache(cache_bytes_, "the image's /etc/ld.so.cache")) {
   sort_for_loader(cache_);
   std::vector<struct stat> seen;
@@ -49,7 +50,7 @@ std::vector<std::string> ImageLibraries::candidates(const std::string& soname) c
 std::optional<ImageLibrary> ImageLibraries::find(const std::string& soname) const {
   std::optional<ImageLibrary> foreign;
   for (const std::string& path : candidates(soname)) {
-    const Fd file = image_.open_if_present(path);
+    const Fd file = open_image_file(image_.find(path), path);
     if (!file) continue;
     std::optional<ElfFacts> facts = read_elf(file, "the image's " + path);
     if (!facts) fail("the image's {} is not an ELF file", printable(path));

@@ -9,8 +9,6 @@
 // glibc's /etc/ld.so.cache, read and written without ldconfig.
 namespace rocport::hook {
 
-constexpr const char* kLoaderCachePath = "/etc/ld.so.cache";
-
 // Its strings point into the parsed bytes, or into whatever an added entry was made from.
 struct LoaderCache {
   struct Entry {

@@ -10,18 +10,12 @@
 #include "core/sys/files.hpp"
 #include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
-#include "hook/rocm/names.hpp"
 
 namespace rocport::hook {
 namespace {
 
-constexpr const char* kHiddenSideFolder = "/dev/rocport/lent";
 constexpr const char* kTreeInSideFolder = "/opt/rocport/rocm";
 constexpr const char* kUsualLinkTarget = "rocport/rocm";
-constexpr const char* kKeptCache = "/etc/ld.so.cache.image";
-constexpr const char* kLoaderSettings = "/etc/ld.so.conf";
-constexpr const char* kLoaderDropIn = "/etc/ld.so.conf.d/zz-rocport.conf";
-constexpr const char* kOpenClVendor = "/etc/OpenCL/vendors/zz-rocport.icd";
 
 // TheRock's /opt/rocm/core-X.Y: mounting it at /opt/rocm would hide its own path.
 bool lies_below_usual_place(const std::string& tree) {
@@ -43,19 +37,10 @@ void make_nested_link(const Fd& root, const std::string& path, const std::string
 
 }  // namespace
 
-bool has_host_rocm_already(const Image& image, const Container& container) {
-  return std::ranges::any_of(std::array{kSideFolder, kHiddenSideFolder}, [&](const char* path) {
-    const Fd side = find_in_root(image.root(), path);
-    return side && is_mount_root(side) && is_on_file_system(side, TMPFS_MAGIC) &&
-           std::ranges::count(container.mounts, path, &SpecMount::destination) == 0;
-  });
-}
-
-RocmMount::RocmMount(RocmPlan plan, const Container& container, const Image& image)
+RocmMount::RocmMount(RocmPlan plan, const std::string& mount_label, const Image& image)
     : plan_(std::move(plan)),
-      container_(container),
-      image_(image),
-      editor_(image, container.mount_label),
+      mount_label_(mount_label),
+      editor_(image, mount_label),
       tree_(DetachedMount::read_only_copy(plan_.tree)) {
   if (lies_below_usual_place(plan_.tree)) tree_entries_ = list_directory(plan_.tree);
   for (const SideFile& file : plan_.side_files) {
@@ -88,15 +73,15 @@ std::vector<std::string> RocmMount::prepare(const ContainerDev* dev) {
       notes.push_back(fmt::format("{}: {}", loss, error.what()));
     }
   };
-  optional_step("a later ldconfig will not find ROCm", [&] { prepare_ldconfig(); });
+  optional_step("a later ldconfig will not find ROCm", [&] {
+    for (const ImageWrite& file : plan_.for_ldconfig) editor_.write(file);
+  });
   optional_step("run ROCm's tools from /opt/rocm/bin", [&] {
     for (const std::string& tool : plan_.tools) {
       editor_.link(fmt::format("{}/{}", plan_.tool_folder, tool), fmt::format("{}/bin/{}", kUsualPlace, tool));
     }
   });
-  optional_step("OpenCL will not find ROCm's platform", [&] {
-    if (plan_.adds_opencl_vendor) editor_.write(kOpenClVendor, "libamdocl64.so\n");
-  });
+  optional_step("OpenCL will not find ROCm's platform", [&] { editor_.write(plan_.opencl_vendor); });
   optional_step("GPUs will lack their marketing names", [&] {
     if (plan_.names_table.empty()) return;
     editor_.link(plan_.names_table, fmt::format("{}/{}", kSideFolder, base_name(plan_.names_table)));
@@ -115,7 +100,7 @@ void RocmMount::prepare_places() {
   // The tree's own path serves its absolute links and search paths, but not at the price of hiding the image's files.
   try {
     const bool is_free = list_image_folder(editor_.folder(plan_.tree), 1).names.empty();
-    at_own_path_ = is_free || (plan_.replaces_own && is_in_usual_tree(plan_.tree));
+    at_own_path_ = is_free || plan_.covers_own_path;
   } catch (const Error&) {
     at_own_path_ = false;
   }
@@ -125,27 +110,21 @@ void RocmMount::prepare_places() {
 // fails on a mount. So on a writable root the image's moves aside, behind a link for ldconfig to replace.
 void RocmMount::prepare_cache() {
   const Fd own = editor_.file(kLoaderCachePath);
-  if (own && (container_.read_only_root || editor_.is_read_only() || editor_.is_link(kLoaderCachePath))) return;
-  editor_.write(kKeptCache, read_image_file(own, kLoaderCachePath).value_or(""));
-  editor_.replace_with_link(kLoaderCachePath, base_name(kKeptCache));
-}
-
-void RocmMount::prepare_ldconfig() {
-  if (plan_.loader_folders.empty() || container_.read_only_root || editor_.is_read_only()) return;
-  editor_.write(kLoaderDropIn, plan_.loader_folders);
-  const std::string settings = read_image_file(editor_.file(kLoaderSettings), kLoaderSettings).value_or("");
-  if (!contains(settings, "ld.so.conf.d/*.conf") && !contains(settings, kLoaderDropIn)) {
-    editor_.write(kLoaderSettings,
-                  fmt::format("{}{}include {}\n", settings, settings.empty() || settings.ends_with('\n') ? "" : "\n",
-                              kLoaderDropIn));
+  if (own && (!plan_.moves_cache || editor_.is_link(kLoaderCachePath))) return;
+  try {
+    own ? editor_.add_name(own, kKeptCache) : editor_.write(plan_.empty_cache);
+  } catch (const Error&) {
+    // Another start on this root may have been quicker.
+    if (!own || !editor_.is_link(kLoaderCachePath)) throw;
   }
+  editor_.replace_with_link(kLoaderCachePath, base_name(kKeptCache));
 }
 
 void RocmMount::attach() {
   // Looked up before anything covers them: the image's /opt/rocm may be a link to the tree's own path.
   const Fd usual = covers_usual_place_ ? editor_.folder(kUsualPlace) : Fd();
   const Fd cache = !plan_.leaves_no_trace && !plan_.loader_cache.empty() ? editor_.file(kLoaderCachePath) : Fd();
-  const DetachedMount side = DetachedMount::tmpfs(container_.mount_label, false);
+  const DetachedMount side = DetachedMount::tmpfs(mount_label_, false);
   side.attach(side_point_, kSideFolder);
   for (const SideFile& file : plan_.side_files) {
     if (file.is_link) {

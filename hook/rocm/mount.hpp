@@ -5,7 +5,7 @@
 #include "hook/mounts.hpp"
 #include "hook/nodes/container_dev.hpp"
 #include "hook/rocm/image_editor.hpp"
-#include "hook/rocm/plan.hpp"
+#include "hook/rocm/lending.hpp"
 
 namespace rocport::hook {
 
@@ -14,7 +14,7 @@ namespace rocport::hook {
 class RocmMount {
  public:
   // On the host's side: takes hold of every source.
-  RocmMount(RocmPlan plan, const Container& container, const Image& image);
+  RocmMount(RocmPlan plan, const std::string& mount_label, const Image& image);
 
   // In the container: makes the mount points, links and loader files. If it fails, nothing of the host's is mounted.
   // `dev` may be null. Returns notes for the report.
@@ -28,12 +28,10 @@ class RocmMount {
  private:
   void prepare_places();
   void prepare_cache();
-  void prepare_ldconfig();
   void fill_with_tree(const Fd& side);
 
   RocmPlan plan_;
-  const Container& container_;
-  const Image& image_;
+  std::string mount_label_;
   ImageEditor editor_;
   DetachedMount tree_;
   std::vector<std::string> tree_entries_;
@@ -43,8 +41,5 @@ class RocmMount {
   bool at_own_path_ = false;
   bool covers_usual_place_ = false;
 };
-
-// Two doors on one container run the hook twice.
-bool has_host_rocm_already(const Image& image, const Container& container);
 
 }  // namespace rocport::hook

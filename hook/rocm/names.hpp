@@ -4,12 +4,10 @@
 #include <string>
 #include <string_view>
 
+#include "hook/rocm/lending.hpp"
+
 // What a file's or a folder's name says about it.
 namespace rocport::hook {
-
-constexpr const char* kUsualPlace = "/opt/rocm";
-// A tmpfs of each container's own, with all that differs from tree to tree.
-constexpr const char* kSideFolder = "/opt/rocport";
 
 // AMD SMI's, under the name that PyTorch tries.
 constexpr std::string_view kSmiLibrary = "libamd_smi.so";

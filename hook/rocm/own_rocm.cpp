@@ -12,6 +12,7 @@
 #include "core/sys/root.hpp"
 #include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
+#include "hook/plan/image_files.hpp"
 #include "hook/rocm/elf.hpp"
 #include "hook/rocm/names.hpp"
 

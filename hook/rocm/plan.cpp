@@ -122,6 +122,7 @@ RocmPlan plan_rocm(const RocmTree& tree, const TreeScan& scan, const ImageFacts&
                 .notes = std::move(fit.notes),
                 .tree = tree.path,
                 .replaces_own = !image.own_rocm.empty()};
+  plan.covers_own_path = plan.replaces_own && is_in_usual_tree(tree.path);
   if (plan.replaces_own) {
     plan.notes.push_back(fmt::format("the image has a ROCm of its own ({}), and a program may load parts of both",
                                      printable(image.own_rocm)));

@@ -4,48 +4,10 @@
 #include "core/host/rocm_trees.hpp"
 #include "hook/rocm/fit.hpp"
 #include "hook/rocm/image_libraries.hpp"
+#include "hook/rocm/lending.hpp"
 
 // Deciding what is lent. Nothing here touches a file.
 namespace rocport::hook {
-
-struct SideFile {
-  // Below the side folder.
-  std::string name;
-  std::string source;
-  // `source` is a path in the container to link to, rather than the host's file to mount.
-  bool is_link = false;
-
-  static auto fields(auto& self) { return std::tie(self.name, self.source, self.is_link); }
-};
-
-// Everything that giving a container the host's ROCm takes, worked out before anything is changed.
-struct RocmPlan {
-  // For the report: the tree, or why there is none.
-  std::string summary;
-  std::vector<std::string> notes;
-  // Empty if nothing is lent.
-  std::string tree;
-  // The image has a ROCm of its own, and has asked for the host's all the same.
-  bool replaces_own = false;
-  // For a build step: the root is not touched at all.
-  bool leaves_no_trace = false;
-  std::vector<SideFile> side_files;
-  // Where the image's libdrm would look for amdgpu.ids; empty if none is to be added.
-  std::string names_table;
-  // Both empty for a tree with no libraries.
-  std::string loader_cache;
-  std::string loader_folders;
-  // Names in the tree's bin, to be linked from `tool_folder`.
-  std::vector<std::string> tools;
-  std::string tool_folder;
-  bool adds_opencl_vendor = false;
-
-  static auto fields(auto& self) {
-    return std::tie(self.summary, self.notes, self.tree, self.replaces_own, self.leaves_no_trace, self.side_files,
-                    self.names_table, self.loader_cache, self.loader_folders, self.tools, self.tool_folder,
-                    self.adds_opencl_vendor);
-  }
-};
 
 // What a plan needs to know of the image.
 struct ImageFacts {

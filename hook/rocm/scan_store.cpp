@@ -2,9 +2,9 @@
 
 #include <algorithm>
 
-#include "core/sys/atomic_write.hpp"
+#include "core/holdings/node_records.hpp"
 #include "core/sys/files.hpp"
-#include "hook/rocm/fields.hpp"
+#include "hook/fields.hpp"
 
 namespace rocport::hook {
 namespace {
@@ -22,6 +22,10 @@ bool is_whole(const TreeScan& scan) {
          std::ranges::all_of(scan.helpers, has_file);
 }
 
+std::string scan_path(const HostPaths& paths, const std::string& tree) {
+  return fmt::format("{}/rocm/{:016x}", paths.run, std::hash<std::string>()(tree));
+}
+
 }  // namespace
 
 std::string encode_scan(const TreeScan& scan) {
@@ -33,29 +37,23 @@ std::string encode_scan(const TreeScan& scan) {
 TreeScan decode_scan(std::string_view bytes) {
   if (!bytes.starts_with(kScanFormat)) fail("the stored scan is of another release");
   bytes.remove_prefix(kScanFormat.size());
-  TreeScan scan;
-  take_fields(bytes, scan);
+  auto scan = decode_fields<TreeScan>(bytes);
   if (!is_whole(scan)) fail("the stored scan is damaged");
   return scan;
 }
 
-TreeScan stored_scan(const HostPaths& paths, const std::string& tree, const std::function<void()>& on_file) {
-  const std::string file = fmt::format("{}/rocm/{:016x}", paths.run, std::hash<std::string>()(tree));
-  TreeScan scan;
+std::optional<TreeScan> stored_scan(const HostPaths& paths, const std::string& tree) {
   try {
-    if (const auto bytes = read_file_if_present(file, 16 * kMiB)) scan = decode_scan(*bytes);
+    const auto bytes = read_file_if_present(scan_path(paths, tree), 16 * kMiB);
+    if (TreeScan scan = bytes ? decode_scan(*bytes) : TreeScan(); scan.tree == tree && is_current(scan)) return scan;
   } catch (const Error&) {
-    scan = {};
+    // As with none.
   }
-  if (scan.tree == tree && is_current(scan)) return scan;
-  scan = scan_tree(tree, on_file);
-  try {
-    make_directories(parent_of(file));
-    write_atomically(file, encode_scan(scan), {.keep_attributes = false, .durable = false});
-  } catch (const Error&) {
-    return scan;  // rootless, or /run is full
-  }
-  return scan;
+  return std::nullopt;
+}
+
+void store_scan(const HostPaths& paths, const TreeScan& scan) {
+  write_node_record(scan_path(paths, scan.tree), encode_scan(scan));
 }
 
 }  // namespace rocport::hook

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -12,8 +13,9 @@ namespace rocport::hook {
 std::string encode_scan(const TreeScan& scan);
 TreeScan decode_scan(std::string_view bytes);
 
-// The scan of a tree, kept under /run/rocport until a file that it rests on changes. A store that cannot be read or
-// written only costs time.
-TreeScan stored_scan(const HostPaths& paths, const std::string& tree, const std::function<void()>& on_file);
+// Scans are kept under /run/rocport until a file that they rest on changes. A store that cannot be read or written only
+// costs time.
+std::optional<TreeScan> stored_scan(const HostPaths& paths, const std::string& tree);
+void store_scan(const HostPaths& paths, const TreeScan& scan);
 
 }  // namespace rocport::hook

@@ -9,8 +9,8 @@
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
+#include "hook/fields.hpp"
 #include "hook/rocm/elf.hpp"
-#include "hook/rocm/fields.hpp"
 #include "hook/rocm/loader_cache.hpp"
 #include "hook/rocm/names.hpp"
 

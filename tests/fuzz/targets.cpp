@@ -127,7 +127,7 @@ void fuzz_spec(std::string_view text) {
   concerns_us(*container);
   pod_uid_of(*container);
   is_build_step(*container);
-  mount_over(*container, kKfdPath);
+  mount_over(container->mounts, kKfdPath);
   read_options(*container, {});
 }
 

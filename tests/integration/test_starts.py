@@ -167,11 +167,11 @@ def test_a_scan_that_races_with_the_driver_waits_and_never_grants_another_gpu(ho
     refused = bundles.run(host, asking(host, "0"), door, check=False)
     assert refused.returncode != 0 and cause in refused.stderr
     # The driver finishes while the program takes its first pause.
-    trace = ("strace", "-o/tmp/trace", "-eclock_nanosleep", "-einject=clock_nanosleep:signal=STOP:when=1")
+    trace = ("strace", "-fo/tmp/trace", "-eclock_nanosleep", "-einject=clock_nanosleep:signal=STOP:when=1")
     config = asking(host, "0") if door == "shim" else bundles.wrap_hook(asking(host, "0"), *trace)
     runtime = (*trace, SHIM) if door == "shim" else ("runc",)
     start = host.spawn(*runtime, "run", "--bundle", bundles.write(host, config), new_id())
     wait_for(lambda: "stopped by SIGSTOP" in (host.read("/tmp/trace") or ""), "the pause")
     host.sh(f"rm -r {NODES}; mv {NODES}.whole {NODES}")
-    host.run("kill", "-CONT", host.run("pgrep", "-x", "rocport-runtime|rocport-hook").stdout.strip())
+    host.run("kill", "-CONT", *host.run("pgrep", "-x", "rocport-runtime|rocport-hook").stdout.split())
     assert start.wait() == 0 and results(start.log()) == opens(128)

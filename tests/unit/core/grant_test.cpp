@@ -1,5 +1,6 @@
 #include "core/grant/grant.hpp"
 
+#include "core/grant/nodes.hpp"
 #include "core/grant/pod.hpp"
 #include "core/sys/files.hpp"
 #include "tests/unit/testing.hpp"
@@ -21,8 +22,11 @@ constexpr const char* kPodCgroup = "/kubepods/besteffort/pod0f8fad5b-d9cb-469f-a
 // For "any:N" only the last GPU is free.
 std::optional<Grant> grant_for(const Container& container, const Settings& settings = {},
                                const Surroundings& host = kTwoCards) {
-  return decide_grant(container, settings, host,
-                      [&](unsigned count) { return std::vector<Gpu>(count, host.inventory.gpus.back()); });
+  std::optional<Grant> grant = decide_grant(container, settings, host);
+  if (!grant || grant->needs_reserved == 0) return grant;
+  Surroundings with_reservation = host;
+  with_reservation.reserved.assign(grant->needs_reserved, host.inventory.gpus.back());
+  return decide_grant(container, settings, with_reservation);
 }
 
 Surroundings changed(const std::function<void(Surroundings&)>& change) {

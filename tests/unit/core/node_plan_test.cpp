@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "core/grant/nodes.hpp"
 #include "core/sys/files.hpp"
 #include "tests/unit/testing.hpp"
 
@@ -40,7 +41,8 @@ struct NodeRow {
 };
 
 NodePlan plan_of(const NodeRow& row) {
-  return plan_nodes(row.container, row.grant, row.groups, {IdMap(row.id_map), IdMap(row.id_map)});
+  return plan_nodes(row.container, row.grant, wanted_groups(row.groups, row.grant.options),
+                    {IdMap(row.id_map), IdMap(row.id_map)});
 }
 
 TEST_CASE("which nodes a container gets, and whose they are") {
@@ -81,8 +83,8 @@ TEST_CASE("which nodes a container gets, and whose they are") {
     CAPTURE(row.title);
     const NodePlan plan = plan_of(row);
     std::vector<std::string> found;
-    found.reserve(plan.nodes.size());
-    for (const auto& [node, owner, keeps_access, only_if_present] : plan.nodes) {
+    found.reserve(plan.edits.nodes.size());
+    for (const auto& [node, owner, keeps_access, only_if_present] : plan.edits.nodes) {
       found.push_back(fmt::format("{} {}:{} {:o}{}{}", base_name(node.path), owner.uid, owner.gid, owner.mode,
                                   keeps_access ? "+" : "", only_if_present ? "?" : ""));
     }
@@ -102,11 +104,11 @@ TEST_CASE("granted nodes get links by their place on the bus") {
   const Grant grant{.gpus = {kSecondGpu, partition},
                     .requested = {render_node(129), card_node(2), render_node(139)},
                     .needed = {render_node(129), render_node(139)}};
-  CHECK(plan_of({"", kUser, grant}).links ==
+  CHECK(plan_of({"", kUser, grant}).edits.links ==
         std::vector<NodeLink>{{"/dev/dri/by-path/pci-0000:da:00.0-render", "../renderD129"},
                               {"/dev/dri/by-path/pci-0000:da:00.0-card", "../card2"},
                               {"/dev/dri/by-path/pci-0000:20:00.0-p3-render", "../renderD139"}});
-  CHECK(plan_of({"", kUser, adopting({{render_node(129)}})}).links.empty());
+  CHECK(plan_of({"", kUser, adopting({{render_node(129)}})}).edits.links.empty());
 }
 
 }  // namespace

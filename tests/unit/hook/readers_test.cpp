@@ -5,6 +5,7 @@
 #include "core/grant/node_plan.hpp"
 #include "hook/cgroup/device_cgroup.hpp"
 #include "hook/rocm/elf.hpp"
+#include "hook/rocm/lending.hpp"
 #include "hook/rocm/loader_cache.hpp"
 #include "tests/unit/property.hpp"
 

@@ -1,6 +1,8 @@
 #include "shim/spec_edit.hpp"
 
+#include "core/grant/nodes.hpp"
 #include "core/grant/spec.hpp"
+#include "core/grant/spec_edits.hpp"
 #include "core/sys/json.hpp"
 #include "tests/unit/testing.hpp"
 
@@ -11,7 +13,7 @@ bool grant_first_gpu(Json& spec, GroupEdits groups = {}) {
   const Container container = read_container(spec, "spec");
   Grant grant{.gpus = {{}}, .picked = true};
   if (!container.is_served()) grant.requested = {render_node(128)};
-  return add_grant(spec, container, grant, {"/usr/bin/rocport-hook", "box", true, std::move(groups)});
+  return apply_edits(spec, shim_edits(container, grant, {"/usr/bin/rocport-hook", "box", true, std::move(groups)}));
 }
 
 TEST_CASE("a grant adds its node, a rule after the others and the hook, and only once") {

@@ -1,4 +1,4 @@
-#include "core/grant/edits.hpp"
+#include "core/grant/hook_entry.hpp"
 
 #include <fmt/core.h>
 
@@ -30,30 +30,12 @@ std::string_view door_name(Door door) {
   }
 }
 
-DeviceNode render_node(unsigned minor) {
-  return {"/dev/dri/renderD" + std::to_string(minor), kDrmMajor, minor};
-}
-
-DeviceNode card_node(unsigned minor) {
-  return {fmt::format("/dev/dri/card{}", minor), kDrmMajor, minor};
-}
-
-std::string host_path_of(const DeviceNode& node, const HostPaths& paths) {
-  return paths.dev + node.path.substr(std::string_view("/dev").size());
-}
-
-std::vector<DeviceNode> nodes_of(const Gpu& gpu, bool with_card) {
-  std::vector<DeviceNode> nodes = {render_node(gpu.render_minor)};
-  if (with_card && gpu.card_minor && !gpu.partition) nodes.push_back(card_node(*gpu.card_minor));
-  return nodes;
-}
-
-Json hook_entry(const std::string& hook_path, Door door) {
+Json hook_entry(const HookEntry& hook) {
   Json entry;
-  entry["path"] = hook_path;
+  entry["path"] = hook.path;
   entry["args"].push_back(kHookProgram);
   entry["args"].push_back("prestart");
-  entry["env"].push_back(door_variable(door));
+  entry["env"].push_back(door_variable(hook.door));
   entry["timeout"] = kHookTimeoutSeconds;
   return entry;
 }
@@ -68,7 +50,7 @@ std::optional<Door> door_of_hook_entry(const Json& entry) {
       if (variable.is_string() && variable.get_ref<const std::string&>() == door_variable(door)) return door;
     }
   }
-  return Door::hook;
+  return std::nullopt;
 }
 
 void record_additions(Json& entry, std::string_view words) {

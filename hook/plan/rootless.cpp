@@ -1,4 +1,4 @@
-#include "hook/rootless.hpp"
+#include "hook/plan/rootless.hpp"
 
 #include <algorithm>
 #include <system_error>
@@ -14,8 +14,8 @@ namespace {
 constexpr std::string_view kCgroupCause = "the device cgroup of the job, service or container that the engine runs in";
 
 // A rootless engine's namespace starts with its owner alone, as root. A system container's starts with a range.
-bool is_system_container(const IdMaps& own) {
-  return !own.uids.ranges().empty() && own.uids.ranges().front().count > 1;
+bool is_system_container(const IdMap& own) {
+  return !own.ranges().empty() && own.ranges().front().count > 1;
 }
 
 // The node's gid cannot be read from here, so the message says how to look it up.
@@ -35,7 +35,7 @@ std::string unmapped_group_remedy(const Container& container, const DeviceNode& 
 
 std::string why_not_permitted(const Container& container, const DeviceNode& node, const IdMaps& maps, bool from_crun,
                               const HostPaths& paths) {
-  const IdMaps own = own_id_maps(paths);
+  const IdMap own = own_uid_map(paths);
   const std::string path = host_path_of(node, paths);
   const mode_t mode = status_of(open_file(path, O_PATH)).st_mode & ALLPERMS;
   if (const auto gid = group_to_join(node, maps.gids, paths)) {
@@ -50,7 +50,7 @@ std::string why_not_permitted(const Container& container, const DeviceNode& node
   }
   const uid_t uid = opener_of(container, maps, from_crun).uid;
   const std::string by_acl =
-      fmt::format("have root run `setfacl -m u:{}:rw /dev/kfd /dev/dri/renderD*`", own.uids.outside(uid).value_or(uid));
+      fmt::format("have root run `setfacl -m u:{}:rw /dev/kfd /dev/dri/renderD*`", own.outside(uid).value_or(uid));
   if ((mode & S_IWGRP) == 0) return fmt::format("the node's mode {:04o} lets no group in; {}", mode, by_acl);
   return fmt::format("{}; or {}", unmapped_group_remedy(container, node, from_crun, paths), by_acl);
 }
