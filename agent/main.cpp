@@ -64,7 +64,7 @@ std::string default_node_name() {
   return lower_case(name.data());
 }
 
-int run_agent(const AgentOptions& options) {
+void run_agent(const AgentOptions& options) {
   if (!options.hook_path.empty() && !options.hook_path.starts_with('/'))
     throw UsageError("--hook-path must be absolute, as engines run it");
   if (options.node_name.empty()) throw UsageError("--node-name is empty; give the name of this node in the cluster");
@@ -95,28 +95,29 @@ int run_agent(const AgentOptions& options) {
     }
     exporter.show(agent.follow_tenants());
   }
-  return 0;
 }
 
-void define_agent(Command& command) {
-  auto& options = command.make_options<AgentOptions>();
+void define_agent(CLI::App& command) {
+  static AgentOptions options;
   options.node_name = default_node_name();
-  command.option("--listen", options.listen, "ADDRESS:PORT for /metrics; \":PORT\" is every address");
-  command.option("--cdi-spec", options.cdi_spec, "The CDI spec to keep fresh");
-  command.option("--hook-path", options.hook_path,
-                 "Where the engines find rocport-hook; it outranks the setting hook_path");
-  command.option("--kubeconfig", options.kubeconfig,
-                 fmt::format("Credentials for the API server; else {}, else the pod's own", kDefaultKubeconfig));
-  command.option("--node-name", options.node_name, "This node's name; else DS_NODE_NAME, else the host's name");
-  command.option("--kubelet-dir", options.kubelet_folder, "The kubelet's root folder");
-  command.option("--feature-file", options.feature_file,
-                 "Write the labels here for Node Feature Discovery; else in its standard folder, if that exists");
-  command.flag("--firmware", options.firmware, "Also label firmware versions, which wakes each GPU once");
+  command.add_option("--listen", options.listen, "ADDRESS:PORT for /metrics; \":PORT\" is every address")
+      ->capture_default_str();
+  command.add_option("--cdi-spec", options.cdi_spec, "The CDI spec to keep fresh")->capture_default_str();
+  command.add_option("--hook-path", options.hook_path,
+                     "Where the engines find rocport-hook; it outranks the setting hook_path");
+  command.add_option("--kubeconfig", options.kubeconfig,
+                     fmt::format("Credentials for the API server; else {}, else the pod's own", kDefaultKubeconfig));
+  command.add_option("--node-name", options.node_name, "This node's name; else DS_NODE_NAME, else the host's name")
+      ->capture_default_str();
+  command.add_option("--kubelet-dir", options.kubelet_folder, "The kubelet's root folder")->capture_default_str();
+  command.add_option("--feature-file", options.feature_file,
+                     "Write the labels here for Node Feature Discovery; else in its standard folder, if that exists");
+  command.add_flag("--firmware", options.firmware, "Also label firmware versions, which wakes each GPU once");
   // AMD's labeller turns each kind on by a flag. Here they are always on.
   for (const std::string_view kind : label_kinds()) {
-    if (kind != "firmware") command.flag(fmt::format("--{}", kind), command.make_options<bool>(), "");
+    if (kind != "firmware") command.add_flag(fmt::format("--{}", kind))->group("");
   }
-  command.action([&options] { return run_agent(options); });
+  command.callback([] { run_agent(options); });
 }
 
 }  // namespace

@@ -16,13 +16,12 @@ struct CdiOptions {
   std::string file;
 };
 
-int generate_spec(const CdiOptions& options) {
+void generate_spec(const CdiOptions& options) {
   if (options.output.empty()) throw UsageError("--output needs a file, or - for standard output");
   const cdi::WantedSpec wanted =
       cdi::wanted_cdi_spec(HostPaths(), options.output == "-" ? std::string(cdi::kDefaultCdiSpec) : options.output);
   if (!wanted.text && !options.if_present) fail("there is no GPU to put in a CDI spec: {}", wanted.why_none);
   print(options.output == "-" ? wanted.text.value_or("") : cdi::apply_cdi_spec(options.output, wanted) + "\n");
-  return 0;
 }
 
 std::vector<std::string> name_row(const cdi::CdiDevice& device, const std::vector<cdi::SpecFile>& files) {
@@ -33,7 +32,7 @@ std::vector<std::string> name_row(const cdi::CdiDevice& device, const std::vecto
   return {name, definers[0]->path, first_few(definers[0]->find(device.name)->nodes)};
 }
 
-int list_names() {
+void list_names() {
   const cdi::WantedSpec wanted = cdi::wanted_cdi_spec(HostPaths(), std::string(cdi::kDefaultCdiSpec));
   const std::vector<cdi::SpecFile> files = cdi::read_spec_files(cdi::standard_cdi_folders());
   cdi::SpecFile known = cdi::parse_spec_file(wanted.text.value_or(""), "");
@@ -45,38 +44,37 @@ int list_names() {
   std::vector<std::vector<std::string>> rows = {{"NAME", "SPEC", "NODES"}};
   for (const cdi::CdiDevice& device : known.devices) rows.push_back(name_row(device, files));
   print(known.devices.empty() ? fmt::format("No CDI name: {}\n", wanted.why_none) : aligned_table(rows));
-  return 0;
 }
 
-int validate_spec(const CdiOptions& options) {
+void validate_spec(const CdiOptions& options) {
   const std::vector<std::string> folders = cdi::standard_cdi_folders();
   const std::string path = options.file.empty() ? cdi::installed_cdi_spec(folders) : options.file;
   const std::vector<cdi::SpecFault> faults =
       cdi::validate_cdi_spec(path, cdi::wanted_cdi_spec(HostPaths(), path), folders);
   for (const cdi::SpecFault& fault : faults) log_event("{}; {}", fault.text, fault.remedy);
   if (faults.empty()) print(fmt::format("{} is up to date, and no other file claims its names\n", printable(path)));
-  return faults.empty() ? 0 : 1;
+  if (!faults.empty()) throw CLI::RuntimeError();
 }
-
-void define_cdi(Command& command) {
-  auto& options = command.make_options<CdiOptions>();
-  Command generate = command.subcommand("generate", "Write the CDI spec for this host's GPUs");
-  generate.option("-o,--output", options.output, "The file to write, or - for standard output");
-  generate.flag("--if-present", options.if_present, "With no GPU, remove the old spec and succeed");
-  generate.action([&options] { return generate_spec(options); });
-
-  command.subcommand("remove", "Remove rocport's spec, as before the hook is taken away").action([] {
-    print(cdi::apply_cdi_spec(std::string(cdi::kDefaultCdiSpec), {.why_none = "it is not wanted"}) + "\n");
-    return 0;
-  });
-  command.subcommand("list", "Show each CDI name, and the spec that engines take it from").action(list_names);
-
-  Command validate = command.subcommand("validate", "Say what is stale in the spec, and who else claims its names");
-  validate.option("file,--path", options.file, "The spec to check, instead of the installed one");
-  validate.action([&options] { return validate_spec(options); });
-}
-
-const CommandRegistration kCdi("cdi", "Write and check the CDI spec that engines read", define_cdi);
 
 }  // namespace
+
+void define_cdi(CLI::App& command) {
+  static CdiOptions options;
+  CLI::App& generate = *command.add_subcommand("generate", "Write the CDI spec for this host's GPUs");
+  generate.add_option("-o,--output", options.output, "The file to write, or - for standard output")
+      ->capture_default_str();
+  generate.add_flag("--if-present", options.if_present, "With no GPU, remove the old spec and succeed");
+  generate.callback([] { generate_spec(options); });
+
+  command.add_subcommand("remove", "Remove rocport's spec, as before the hook is taken away")->callback([] {
+    print(cdi::apply_cdi_spec(std::string(cdi::kDefaultCdiSpec), {.why_none = "it is not wanted"}) + "\n");
+  });
+  command.add_subcommand("list", "Show each CDI name, and the spec that engines take it from")->callback(list_names);
+
+  CLI::App& validate =
+      *command.add_subcommand("validate", "Say what is stale in the spec, and who else claims its names");
+  validate.add_option("file,--path", options.file, "The spec to check, instead of the installed one");
+  validate.callback([] { validate_spec(options); });
+}
+
 }  // namespace rocport::cli

@@ -4,9 +4,12 @@
 
 namespace rocport::cli {
 
-// Each file of this folder defines one command of `rocport`, and registers it with one constant of this type.
-struct CommandRegistration {
-  CommandRegistration(const char* name, const char* help, void (*define)(Command&));
-};
+// Each adds one command's options and its callback. The options are static, since they are read after it returns.
+void define_cdi(CLI::App& command);
+void define_configure(CLI::App& command);
+void define_doctor(CLI::App& command);
+void define_list(CLI::App& command);
+void define_usage(CLI::App& command);
+void define_vfio(CLI::App& command);
 
 }  // namespace rocport::cli

@@ -48,7 +48,7 @@ void report_changes(const runtime_config::ConfigureOutcome& outcome, bool dry_ru
   if (outcome.restarts.empty()) print("It applies to new containers; no restart is needed.\n");
 }
 
-int run_configure(const ConfigureOptions& options) {
+void run_configure(const ConfigureOptions& options) {
   runtime_config::ConfigureRequest request = options.request;
   if (request.remove && request.make_default) throw UsageError("--remove also undoes --default; give one of the two");
   request.engine = *std::ranges::find(runtime_config::kEngines, options.engine, runtime_config::name_of);
@@ -65,24 +65,20 @@ int run_configure(const ConfigureOptions& options) {
         paths.settings));
   }
   report_changes(outcome, request.dry_run);
-  return 0;
 }
-
-void define_configure(Command& command) {
-  auto& options = command.make_options<ConfigureOptions>();
-  std::vector<std::string> names(runtime_config::kEngines.size());
-  std::ranges::transform(runtime_config::kEngines, names.begin(), runtime_config::name_of);
-  command.choice("engine", options.engine, names, "The engine to set up");
-  command.require("engine");
-  command.option("--config", options.request.config, "The engine's configuration file, if not the standard one");
-  command.flag("--default", options.request.make_default, "Make rocport the default runtime, over the present one");
-  command.flag("--dry-run", options.request.dry_run, "Print the changes as a diff, and make none");
-  command.flag("--remove", options.request.remove, "Undo the set-up");
-  command.action([&options] { return run_configure(options); });
-}
-
-const CommandRegistration kConfigure("configure", "Set up a container engine for rocport, or undo that",
-                                     define_configure);
 
 }  // namespace
+
+void define_configure(CLI::App& command) {
+  static ConfigureOptions options;
+  std::vector<std::string> names(runtime_config::kEngines.size());
+  std::ranges::transform(runtime_config::kEngines, names.begin(), runtime_config::name_of);
+  command.add_option("engine", options.engine, "The engine to set up")->check(CLI::IsMember(names))->required();
+  command.add_option("--config", options.request.config, "The engine's configuration file, if not the standard one");
+  command.add_flag("--default", options.request.make_default, "Make rocport the default runtime, over the present one");
+  command.add_flag("--dry-run", options.request.dry_run, "Print the changes as a diff, and make none");
+  command.add_flag("--remove", options.request.remove, "Undo the set-up");
+  command.callback([] { run_configure(options); });
+}
+
 }  // namespace rocport::cli

@@ -17,10 +17,10 @@ struct DoctorOptions {
   std::string probe_for;
 };
 
-int diagnose(const DoctorOptions& options) {
+void diagnose(const DoctorOptions& options) {
   if (!options.probe.empty()) {
     print(probe_nodes(options.probe, !options.probe_for.empty()));
-    return 0;
+    return;
   }
   if (!options.image.empty() && !options.run) throw UsageError("--image says what --run is to try; give both");
   HostReport host{.hook = sibling_program(kHookProgram), .shim = sibling_program("rocport-runtime")};
@@ -28,21 +28,20 @@ int diagnose(const DoctorOptions& options) {
   examine(host, diagnosis);
   if (options.run) diagnosis.check("run", [&] { run_trials(host, options.image, diagnosis); });
   print(options.json ? diagnosis.json() : diagnosis.text());
-  return diagnosis.healthy() ? 0 : 1;
+  if (!diagnosis.healthy()) throw CLI::RuntimeError();
 }
-
-void define_doctor(Command& command) {
-  auto& options = command.make_options<DoctorOptions>();
-  command.flag("--json", options.json, "Print JSON");
-  command.flag("--run", options.run, "Also start a container as nobody through each door, and try its GPUs");
-  command.option("--image", options.image, "With --run, try this image instead, and print its report");
-  // What those containers run, and the program that they stand in for.
-  command.option("--probe", options.probe, "");
-  command.option("--probe-for", options.probe_for, "");
-  command.action([&options] { return diagnose(options); });
-}
-
-const CommandRegistration kDoctor("doctor", "Check the host, and say how to mend what is wrong", define_doctor);
 
 }  // namespace
+
+void define_doctor(CLI::App& command) {
+  static DoctorOptions options;
+  command.add_flag("--json", options.json, "Print JSON");
+  command.add_flag("--run", options.run, "Also start a container as nobody through each door, and try its GPUs");
+  command.add_option("--image", options.image, "With --run, try this image instead, and print its report");
+  // What those containers run, and the program that they stand in for.
+  command.add_option("--probe", options.probe)->group("");
+  command.add_option("--probe-for", options.probe_for)->group("");
+  command.callback([] { diagnose(options); });
+}
+
 }  // namespace rocport::cli

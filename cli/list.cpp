@@ -185,19 +185,16 @@ Listing read_host() {
   return listing;
 }
 
-void define_list(Command& command) {
-  auto& options = command.make_options<ListOptions>();
-  command.flag("--json", options.json, "Print JSON");
-  command.option("--sysfs", options.sysfs, "Read this copy of /sys instead of the host");
-  command.action([&options] {
+}  // namespace
+
+void define_list(CLI::App& command) {
+  static ListOptions options;
+  command.add_flag("--json", options.json, "Print JSON");
+  command.add_option("--sysfs", options.sysfs, "Read this copy of /sys instead of the host");
+  command.callback([] {
     const Listing listing = options.sysfs.empty() ? read_host() : read_dump(options.sysfs);
     print(options.json ? listing_json(listing) : listing_text(listing));
-    return 0;
   });
 }
 
-const CommandRegistration kList("list", "Show the GPUs, with all their numberings, who holds them, and the ROCm trees",
-                                define_list);
-
-}  // namespace
 }  // namespace rocport::cli

@@ -1,35 +1,15 @@
-#include <map>
-
 #include "cli/commands.hpp"
 
-namespace rocport::cli {
-namespace {
-
-struct Definition {
-  const char* help;
-  void (*define)(Command&);
-};
-
-std::map<std::string, Definition>& definitions() {
-  static std::map<std::string, Definition> by_name;
-  return by_name;
-}
-
-void define_commands(Command& root) {
-  for (const auto& [name, definition] : definitions()) {
-    Command command = root.subcommand(name, definition.help);
-    definition.define(command);
-  }
-}
-
-}  // namespace
-
-CommandRegistration::CommandRegistration(const char* name, const char* help, void (*define)(Command&)) {
-  definitions().emplace(name, Definition{help, define});
-}
-
-}  // namespace rocport::cli
-
 int main(int argc, char** argv) {
-  return rocport::run_program({"rocport", "Gives containers AMD GPUs."}, argc, argv, rocport::cli::define_commands);
+  using namespace rocport::cli;
+  return rocport::run_program({"rocport", "Gives containers AMD GPUs."}, argc, argv, [](CLI::App& app) {
+    app.require_subcommand(0, 1);
+    define_cdi(*app.add_subcommand("cdi", "Write and check the CDI spec that engines read"));
+    define_configure(*app.add_subcommand("configure", "Set up a container engine for rocport, or undo that"));
+    define_doctor(*app.add_subcommand("doctor", "Check the host, and say how to mend what is wrong"));
+    define_list(
+        *app.add_subcommand("list", "Show the GPUs, with all their numberings, who holds them, and the ROCm trees"));
+    define_usage(*app.add_subcommand("usage", "Report GPU-hours and their cost from the ledger"));
+    define_vfio(*app.add_subcommand("vfio", "Hand GPUs to virtual machines and take them back"));
+  });
 }

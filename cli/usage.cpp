@@ -16,7 +16,7 @@ struct UsageOptions {
   std::string format = "table";
 };
 
-int report_usage(const UsageOptions& options) {
+void report_usage(const UsageOptions& options) {
   usage::ReportRequest request{.ledgers = options.ledgers,
                                .period = usage::parse_period(options.from, options.to),
                                .by = options.by,
@@ -32,22 +32,26 @@ int report_usage(const UsageOptions& options) {
     log_event("holdings that ended while the agent, the kubelet or the host was down count until last seen: {}",
               report.unseen_ends);
   }
-  return 0;
 }
-
-void define_usage(Command& command) {
-  auto& options = command.make_options<UsageOptions>();
-  command.option("ledgers", options.ledgers, "Ledger files, of any nodes (default: this host's)");
-  command.option("--from", options.from, "Start of the period: 2026-03, 2026-03-01 or 2026-03-01T08:30+01:00");
-  command.option("--to", options.to, "End of the period, not included. Times with no offset are UTC");
-  command.choice("--by", options.by, usage::groupings(), "One line for each of these");
-  command.option("--prices", options.prices, "CSV file of GPU models and their hourly prices");
-  command.option("--decimals", options.decimals, 0, 9, "Decimals to which each line's cost is rounded");
-  command.choice("--format", options.format, {"table", "csv", "json"}, "Output format");
-  command.action([&options] { return report_usage(options); });
-}
-
-const CommandRegistration kUsage("usage", "Report GPU-hours and their cost from the ledger", define_usage);
 
 }  // namespace
+
+void define_usage(CLI::App& command) {
+  static UsageOptions options;
+  command.add_option("ledgers", options.ledgers, "Ledger files, of any nodes (default: this host's)");
+  command.add_option("--from", options.from, "Start of the period: 2026-03, 2026-03-01 or 2026-03-01T08:30+01:00");
+  command.add_option("--to", options.to, "End of the period, not included. Times with no offset are UTC");
+  command.add_option("--by", options.by, "One line for each of these")
+      ->capture_default_str()
+      ->check(CLI::IsMember(usage::groupings()));
+  command.add_option("--prices", options.prices, "CSV file of GPU models and their hourly prices");
+  command.add_option("--decimals", options.decimals, "Decimals to which each line's cost is rounded")
+      ->capture_default_str()
+      ->check(CLI::Range(0, 9));
+  command.add_option("--format", options.format, "Output format")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"table", "csv", "json"}));
+  command.callback([] { report_usage(options); });
+}
+
 }  // namespace rocport::cli

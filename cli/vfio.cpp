@@ -67,12 +67,11 @@ std::string cards_text(const std::vector<PciCard>& cards, SavedGpus saved, const
          (passed.empty() ? "" : "\n" + hypervisor_settings(passed, paths));
 }
 
-int show_status(const VfioOptions& options) {
+void show_status(const VfioOptions& options) {
   const HostPaths paths;
   const std::vector<PciCard> cards = read_pci_cards(paths);
   const SavedGpus saved = read_saved_gpus(paths);
   print(options.json ? cards_json(cards, saved) : cards_text(cards, saved, paths));
-  return 0;
 }
 
 // A spec is made only where there was one, or where the last GPU took it along. The drivers have changed by now, so
@@ -87,7 +86,7 @@ void refresh_spec(const HostPaths& paths, bool even_if_missing) {
   }
 }
 
-int bind_chosen(const VfioOptions& options) {
+void bind_chosen(const VfioOptions& options) {
   const HostPaths paths;
   const std::vector<PciCard> cards = bind_gpus(paths, join(options.gpus, ","), options);
   for (const PciCard& card : cards) {
@@ -100,10 +99,9 @@ int bind_chosen(const VfioOptions& options) {
   }
   if (!options.dry_run) refresh_spec(paths, false);
   print(hypervisor_settings(cards, paths));
-  return 0;
 }
 
-int unbind_chosen(const VfioOptions& options) {
+void unbind_chosen(const VfioOptions& options) {
   const HostPaths paths;
   const bool was_empty = std::ranges::count(read_pci_gpus(paths), "amdgpu", &PciDevice::driver) == 0;
   std::vector<std::string> refused;
@@ -115,42 +113,41 @@ int unbind_chosen(const VfioOptions& options) {
     if (read_pci_device(paths, card.gpu().address).driver.empty()) refused.push_back(card.gpu().address);
   }
   refresh_spec(paths, was_empty);
-  if (refused.empty()) return 0;
+  if (refused.empty()) return;
   fail("{} is off vfio-pci, but no driver took it; {}", first_few(refused),
        status_of(paths.sys + "/bus/pci/drivers/amdgpu") ? "see the kernel log: a GPU that cannot reset needs a reboot"
                                                         : "run `modprobe amdgpu`");
 }
 
-int restore_saved() {
+void restore_saved() {
   const HostPaths paths;
   const std::vector<std::string> failures = restore_saved_gpus(paths);
   for (const std::string& failure : failures) log_line(failure);
   refresh_spec(paths, false);
-  return failures.empty() ? 0 : 1;
+  if (!failures.empty()) throw CLI::RuntimeError();
 }
-
-void define_vfio(Command& command) {
-  auto& options = command.make_options<VfioOptions>();
-  Command status = command.subcommand("status", "Show each GPU's driver and IOMMU group, and hypervisor settings");
-  status.flag("--json", options.json, "Print JSON");
-  status.action([&options] { return show_status(options); });
-
-  Command bind = command.subcommand("bind", "Hand GPUs to vfio-pci, and print the Nova and libvirt settings");
-  bind.option("gpus", options.gpus, "PCI addresses, names, indices or unique ids, or all");
-  bind.require("gpus");
-  bind.flag("--persist", options.persist, "Do the same at every boot");
-  bind.flag("--dry-run", options.dry_run, "Check and print, but change nothing");
-  bind.action([&options] { return bind_chosen(options); });
-
-  Command unbind = command.subcommand("unbind", "Give GPUs back to the host, now and at every boot");
-  unbind.option("gpus", options.gpus, "PCI addresses or names, or all");
-  unbind.require("gpus");
-  unbind.action([&options] { return unbind_chosen(options); });
-
-  command.subcommand("restore", "Bind the GPUs that --persist saved; a unit runs this at boot").action(restore_saved);
-}
-
-const CommandRegistration kVfio("vfio", "Hand GPUs to virtual machines and take them back", define_vfio);
 
 }  // namespace
+
+void define_vfio(CLI::App& command) {
+  static VfioOptions options;
+  CLI::App& status =
+      *command.add_subcommand("status", "Show each GPU's driver and IOMMU group, and hypervisor settings");
+  status.add_flag("--json", options.json, "Print JSON");
+  status.callback([] { show_status(options); });
+
+  CLI::App& bind = *command.add_subcommand("bind", "Hand GPUs to vfio-pci, and print the Nova and libvirt settings");
+  bind.add_option("gpus", options.gpus, "PCI addresses, names, indices or unique ids, or all")->required();
+  bind.add_flag("--persist", options.persist, "Do the same at every boot");
+  bind.add_flag("--dry-run", options.dry_run, "Check and print, but change nothing");
+  bind.callback([] { bind_chosen(options); });
+
+  CLI::App& unbind = *command.add_subcommand("unbind", "Give GPUs back to the host, now and at every boot");
+  unbind.add_option("gpus", options.gpus, "PCI addresses or names, or all")->required();
+  unbind.callback([] { unbind_chosen(options); });
+
+  command.add_subcommand("restore", "Bind the GPUs that --persist saved; a unit runs this at boot")
+      ->callback(restore_saved);
+}
+
 }  // namespace rocport::cli

@@ -1,7 +1,6 @@
 rocport_library(rocport_sys FOLDERS sys)
-set_source_files_properties(sys/command_line.cpp PROPERTIES COMPILE_DEFINITIONS ROCPORT_VERSION="${PROJECT_VERSION}")
-# Debian ships fmt and toml++ as shared libraries only, and two of our programs are static: build each once, here.
-target_compile_definitions(rocport_sys PUBLIC TOML_HEADER_ONLY=0)
+# Debian ships fmt and toml++ as shared libraries only, and two of our programs are static.
+target_compile_definitions(rocport_sys PUBLIC FMT_HEADER_ONLY TOML_HEADER_ONLY=0 ROCPORT_VERSION="${PROJECT_VERSION}")
 # Reading and writing the spec is a fifth of the shim's time, in calls for each character that -O2 does not inline.
 set_source_files_properties(sys/json.cpp PROPERTIES COMPILE_OPTIONS "$<$<CONFIG:Release>:-O3>")
 

@@ -36,31 +36,39 @@ PluginOptions options_from(const PluginFlags& flags) {
 }
 
 // The manifests of AMD's plugin pass the flags of Go's glog; gpushare's pass a unit.
-void accept_inherited_flags(Command& command, PluginFlags& flags) {
-  command.flag("--logtostderr,--alsologtostderr", flags.ignored_switch, "");
-  command.option("--v,--vmodule,--stderrthreshold,--log_dir,--log_link,--log_backtrace_at,--logbuflevel",
-                 flags.ignored_values, "");
-  command.option("--memory-unit", flags.memory_unit, "");
+void accept_inherited_flags(CLI::App& command, PluginFlags& flags) {
+  command.add_flag("--logtostderr,--alsologtostderr", flags.ignored_switch)->group("");
+  command
+      .add_option("--v,--vmodule,--stderrthreshold,--log_dir,--log_link,--log_backtrace_at,--logbuflevel",
+                  flags.ignored_values)
+      ->group("");
+  command.add_option("--memory-unit", flags.memory_unit)->group("");
 }
 
-void define_plugin(Command& command) {
-  auto& flags = command.make_options<PluginFlags>();
-  command.choice("--resource_naming_strategy", flags.naming, {"single", "mixed"},
-                 "Offer every GPU as amd.com/gpu, or split ones by their mode, as amd.com/cpx_nps4");
-  command.choice("--handover", flags.handover, {"cdi", "device-specs"},
-                 "Answer with CDI names, or with device nodes for an engine that has no CDI");
-  command.option("--pulse", flags.pulse, 0, 86400, "Seconds between health checks; 0 is the default");
-  command.flag("--allow-occupied", flags.options.allow_occupied,
-               "Hand out a whole GPU even while another process holds memory on it");
-  command.option("--cdi-spec", flags.options.cdi_spec, "The CDI spec to write");
-  command.option("--hook-path", flags.options.hook_path,
-                 "Where the engine finds rocport-hook; it outranks the setting hook_path");
-  command.option("--plugin-dir", flags.options.kubelet_folder, "The folder of the kubelet's kubelet.sock");
+void define_plugin(CLI::App& command) {
+  static PluginFlags flags;
+  command
+      .add_option("--resource_naming_strategy", flags.naming,
+                  "Offer every GPU as amd.com/gpu, or split ones by their mode, as amd.com/cpx_nps4")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"single", "mixed"}));
+  command
+      .add_option("--handover", flags.handover,
+                  "Answer with CDI names, or with device nodes for an engine that has no CDI")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"cdi", "device-specs"}));
+  command.add_option("--pulse", flags.pulse, "Seconds between health checks; 0 is the default")
+      ->capture_default_str()
+      ->check(CLI::Range(0, 86400));
+  command.add_flag("--allow-occupied", flags.options.allow_occupied,
+                   "Hand out a whole GPU even while another process holds memory on it");
+  command.add_option("--cdi-spec", flags.options.cdi_spec, "The CDI spec to write")->capture_default_str();
+  command.add_option("--hook-path", flags.options.hook_path,
+                     "Where the engine finds rocport-hook; it outranks the setting hook_path");
+  command.add_option("--plugin-dir", flags.options.kubelet_folder, "The folder of the kubelet's kubelet.sock")
+      ->capture_default_str();
   accept_inherited_flags(command, flags);
-  command.action([&flags] {
-    run_plugin(options_from(flags));
-    return 0;
-  });
+  command.callback([] { run_plugin(options_from(flags)); });
 }
 
 }  // namespace

@@ -66,6 +66,10 @@ class ConfigTransaction {
     if (!outcome_.changes.empty()) outcome_.restarts = restarts_for(request_.engine, request_.config);
   }
 
+  // Two passes. The first undoes what the records know of: a file goes back only when its last user leaves, since
+  // engines share the settings and hooks.d. The second is for files with no record, where our runtime was put by hand
+  // or came from another host. Their original is not known, so they only lose what bears our name. A file that has a
+  // record is never stripped: either the first pass has restored it, or another engine still needs it.
   void remove() {
     std::vector<std::string> configs = recorded_configs();
     std::vector<std::string> recorded_files;

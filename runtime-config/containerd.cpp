@@ -1,3 +1,5 @@
+#include <yaml-cpp/yaml.h>
+
 #include <algorithm>
 
 #include "core/sys/error.hpp"
@@ -30,10 +32,12 @@ bool is_runc_like(const Json& runtime) {
 }
 
 bool kubelet_uses_systemd(const HostPaths& paths) {
-  const std::string text = read_attribute(paths.var_lib + "/kubelet/config.yaml").value_or("");
-  return std::ranges::any_of(split(text, '\n'), [](std::string_view line) {
-    return line.starts_with("cgroupDriver:") && contains(take_field(line, '#'), "systemd");
-  });
+  try {
+    return YAML::Load(read_file(paths.var_lib + "/kubelet/config.yaml", kLargestConfig))["cgroupDriver"]
+               .as<std::string>("") == "systemd";
+  } catch (const std::runtime_error&) {
+    return false;  // no kubelet, or one that could not start
+  }
 }
 
 // The runc that a Kubernetes distribution brings along, outside the standard folders.

@@ -46,6 +46,15 @@ void drop_lost_default(Json& patch, const Json& original, const Json& present) {
   }
 }
 
+// A three-way merge: the patch that takes out of `present` what we changed from `original` to `written`, and leaves
+// every later change of the operator's. For each key that we wrote:
+// - If it has been removed since, or we did not change it, there is nothing to undo.
+// - Scaffolding that we added is judged last, when it is known whether anything else needs it.
+// - Our runtime's table goes whole, edited or not: it would name a program that is about to go.
+// - Any other table is merged in the same way, and goes if we made it and nothing is left.
+// - A value that is still ours gets its old one back.
+// - A list that has changed loses only our item. Any other changed value is the operator's, and stays.
+// Keys that we removed come back, unless they have been set anew.
 Json undoing_patch(const Json& original, const Json& written, const Json& present) {
   Json patch = Json::object();
   for (const auto& [key, ours] : written.get_ref<const Json::object_t&>()) {

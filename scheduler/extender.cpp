@@ -70,12 +70,11 @@ std::string reason_for(Fit fit, const SharingPod& pod) {
   return fmt::format("shares of {} GiB do not each find a GPU with that much free", join(sizes, " + "));
 }
 
-// The answers that name every node are written as text, which takes half the time of building and dumping a tree.
+// An answer that names every node is put together from dumped pieces. Built as one tree, it takes the filter past its
+// target of 10 ms for 5,000 nodes, in `./check bench extender`.
 void append_entry(std::string& list, std::string_view before, std::string_view node, std::string_view after) {
   if (!list.empty()) list += ',';
-  list += before;
-  append_json_string(list, node);
-  list += after;
+  list.append(before).append(dump_json(node)).append(after);
 }
 
 std::string error_answer(std::string_view message) {

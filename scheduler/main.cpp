@@ -33,7 +33,7 @@ std::optional<http::ServerTls> read_tls(const ExtenderOptions& options) {
   return tls;
 }
 
-int run_extender(const ExtenderOptions& options) {
+void run_extender(const ExtenderOptions& options) {
   // A request's buffers would otherwise go back to the kernel, and be faulted in again for the next.
   mallopt(M_MMAP_THRESHOLD, 2 * kMiB);
   mallopt(M_TRIM_THRESHOLD, 4 * kMiB);
@@ -59,19 +59,23 @@ int run_extender(const ExtenderOptions& options) {
   }
   // First, or the server would wait for bindings that wait for the API server.
   api.stop();
-  return 0;
 }
 
-void define_extender(Command& command) {
-  auto& options = command.make_options<ExtenderOptions>();
-  command.option("--listen", options.listen, "ADDRESS:PORT to serve on; any but loopback needs TLS");
-  command.option("--kubeconfig", options.kubeconfig, "How to reach the API server, if not as a pod");
-  command.choice("--policy", options.policy, {"binpack", "spread"}, "Prefer nodes by their fuller or emptier GPU");
-  command.option("--resync", options.resync_seconds, 1, 86400, "Seconds between full lists of nodes and pods");
-  command.option("--tls-cert", options.certificate, "The server's certificate, as a PEM file");
-  command.option("--tls-key", options.key, "Its key");
-  command.option("--client-ca", options.client_authority, "The authority of the scheduler's client certificate");
-  command.action([&options] { return run_extender(options); });
+void define_extender(CLI::App& command) {
+  static ExtenderOptions options;
+  command.add_option("--listen", options.listen, "ADDRESS:PORT to serve on; any but loopback needs TLS")
+      ->capture_default_str();
+  command.add_option("--kubeconfig", options.kubeconfig, "How to reach the API server, if not as a pod");
+  command.add_option("--policy", options.policy, "Prefer nodes by their fuller or emptier GPU")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"binpack", "spread"}));
+  command.add_option("--resync", options.resync_seconds, "Seconds between full lists of nodes and pods")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 86400));
+  command.add_option("--tls-cert", options.certificate, "The server's certificate, as a PEM file");
+  command.add_option("--tls-key", options.key, "Its key");
+  command.add_option("--client-ca", options.client_authority, "The authority of the scheduler's client certificate");
+  command.callback([] { run_extender(options); });
 }
 
 }  // namespace

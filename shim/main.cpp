@@ -56,7 +56,7 @@ class BundleEditor {
     if (grant) std::ranges::for_each(grant->notes, [&](const std::string& note) { warn(call_, note); });
     try {
       const bool added = grant && !grant->hands_off && add(spec, *container, *grant);
-      if (reused ? spec != found : added) write(spec, text.size());
+      if (reused ? spec != found : added) write(spec);
     } catch (const Error& error) {
       if (reused || grant->insists()) throw;
       warn(call_, fmt::format("left as the engine made it: {}", error.what()));
@@ -76,13 +76,8 @@ class BundleEditor {
     return apply_edits(spec, shim_edits(container, grant, options));
   }
 
-  void write(const Json& spec, std::size_t old_size) const {
-    std::string edited;
-    edited.reserve(4 * old_size);  // room that stays unused costs nothing
-    append_json(edited, spec);
-    // The runtime reads it at once, and after a power cut the engine writes it anew.
-    write_atomically(path_, edited, {.durable = false});
-  }
+  // The runtime reads it at once, and after a power cut the engine writes it anew.
+  void write(const Json& spec) const { write_atomically(path_, dump_json(spec), {.durable = false}); }
 
   const RuntimeCall& call_;
   const HostPaths& paths_;

@@ -1,7 +1,6 @@
 #include "usage/report.hpp"
 
 #include <algorithm>
-#include <deque>
 #include <limits>
 #include <unordered_map>
 
@@ -97,24 +96,20 @@ class ReportBuilder {
       if (gpu == gpus.end()) ledger.fail_as_damaged("a holding names no GPU");
       holder.clear();
       for (int column = 0; column < names; ++column) holder.append(row.text(6 + column)).push_back('\0');
-      add_row(ledger, row, gpu->second, tally_for(names == 0 ? gpu->second.names : holder));
+      add_row(ledger, row, gpu->second, tallies_[names == 0 ? gpu->second.names : holder]);
     }
   }
 
   UsageReport finish() {
     report_.columns = grouping_.columns;
     report_.total = line_of(total_, "");
-    report_.lines.resize(tallies_.size());
-    const std::vector<std::uint32_t> order = report_.names.sorted();
-    // Reading in order and writing out of order is much the faster way round.
-    std::vector<std::uint32_t> places(order.size());
-    for (std::uint32_t place = 0; place < order.size(); ++place) places[order[place]] = place;
-    for (std::size_t number = 0; number < tallies_.size(); ++number) {
-      const ReportLine line = line_of(tallies_[number], report_.names.name(number));
+    report_.lines.reserve(tallies_.size());
+    for (const auto& [names, tally] : tallies_) {
+      const ReportLine& line = report_.lines.emplace_back(line_of(tally, names));
       report_.total.cost += line.cost;
       report_.total.holdings += line.holdings;
-      report_.lines[places[number]] = line;
     }
+    std::ranges::sort(report_.lines, {}, &ReportLine::names);
     return std::move(report_);
   }
 
@@ -137,12 +132,7 @@ class ReportBuilder {
     return gpus;
   }
 
-  Tally& tally_for(std::string_view names) {
-    const std::size_t number = report_.names.number_of(names);
-    return number < tallies_.size() ? tallies_[number] : tallies_.emplace_back();
-  }
-
-  ReportLine line_of(const Tally& tally, std::string_view names) const {
+  ReportLine line_of(const Tally& tally, const std::string& names) const {
     // A millionth of an hour is 3.6 ms.
     return {names, tally.holdings, checked_narrow(tally.milliseconds.rounded(1)),
             checked_narrow(tally.milliseconds.rounded(36, 10)), tally.cost.rounded(cost_unit_)};
@@ -175,8 +165,8 @@ class ReportBuilder {
   std::int64_t from_ms_;
   std::int64_t to_ms_;
   Wide cost_unit_ = Wide{kHourMs} * power_of_ten(kPricePlaces - request_.decimals);
-  // By the numbers of their names.
-  std::deque<Tally> tallies_;
+  // By their names.
+  std::unordered_map<std::string, Tally> tallies_;
   Tally total_;
   // By a holding's key.
   std::unordered_map<std::string, const LedgerFile*> first_ledger_;

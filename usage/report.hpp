@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "usage/decimal.hpp"
-#include "usage/name_table.hpp"
 #include "usage/period.hpp"
 #include "usage/prices.hpp"
 
@@ -24,7 +23,7 @@ struct ReportRequest {
 // Each figure is rounded once, from an exact sum. A share or a partition counts as its fraction of the physical GPU.
 struct ReportLine {
   // One for each of UsageReport::columns, each followed by a zero byte.
-  std::string_view names;
+  std::string names;
   std::uint64_t holdings = 0;
   std::uint64_t gpu_milliseconds = 0;
   std::uint64_t gpu_microhours = 0;
@@ -34,8 +33,6 @@ struct ReportLine {
 
 struct UsageReport {
   std::vector<std::string> columns;
-  // Holds the lines' names.
-  NameTable names;
   // In the order of their names.
   std::vector<ReportLine> lines;
   // Its cost is the sum of the lines' costs, as on an invoice.

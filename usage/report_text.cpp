@@ -18,19 +18,8 @@ std::string hours_text(const ReportLine& line) {
   return decimal_text(line.gpu_microhours, 6);
 }
 
-// As nearly all are.
-bool is_plain_name(std::string_view name) {
-  return !name.starts_with('-') && std::ranges::all_of(name, [](char byte) {
-    return (byte >= 'a' && byte <= 'z') || (byte >= '-' && byte <= '9');
-  });
-}
-
 // A leading apostrophe makes a spreadsheet take a cell as text. In some languages it also splits cells at semicolons.
 void append_csv_cell(std::string& csv, std::string_view name) {
-  if (is_plain_name(name)) {
-    csv.append(name).push_back(',');
-    return;
-  }
   const std::string text = printable(name);
   const bool needs_quotes =
       std::ranges::any_of(text, [](char byte) { return byte == ',' || byte == ';' || byte == '"'; });
@@ -81,19 +70,12 @@ std::string report_table(const UsageReport& report, const ReportRequest& request
 
 std::string report_csv(const UsageReport& report, const ReportRequest& request) {
   std::string csv = join(report.columns, ",") + ",holdings,gpu_seconds,gpu_hours" + (request.prices ? ",cost\n" : "\n");
-  for (std::size_t at = 0; at < report.lines.size(); ++at) {
-    // The names lie in the order in which they came, all over memory.
-    if (at + 8 < report.lines.size()) __builtin_prefetch(report.lines[at + 8].names.data());
-    const ReportLine& line = report.lines[at];
+  for (const ReportLine& line : report.lines) {
     std::string_view names = line.names;
     for (std::size_t column = 0; column < report.columns.size(); ++column) {
       append_csv_cell(csv, take_field(names, '\0'));
     }
-    csv.append(std::to_string(line.holdings))
-        .append(",")
-        .append(seconds_text(line))
-        .append(",")
-        .append(hours_text(line));
+    csv += fmt::format("{},{},{}", line.holdings, seconds_text(line), hours_text(line));
     if (request.prices) csv.append(",").append(decimal_text(line.cost, request.decimals));
     csv += '\n';
   }

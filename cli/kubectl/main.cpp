@@ -79,7 +79,7 @@ void count_pods(const Getter& get, std::vector<NodeOverview>& nodes) {
   for (NodeOverview& node : nodes) count_by_demands(node, pods_by_node[node.name]);
 }
 
-int show_overview(const OverviewOptions& options) {
+void show_overview(const OverviewOptions& options) {
   std::vector<std::string> flags;
   for (const auto& [flag, value] : options.kubectl_flags) {
     if (!value.empty()) flags.push_back(fmt::format("{}={}", flag, value));
@@ -94,20 +94,21 @@ int show_overview(const OverviewOptions& options) {
   } else {
     print(overview_table(nodes, options.details));
   }
-  return 0;
 }
 
-void define_overview(Command& command) {
-  auto& options = command.make_options<OverviewOptions>();
-  command.option("nodes", options.nodes, "Show only these nodes");
-  command.option("-l,--selector", options.selector, "Show only the nodes with these labels");
-  command.flag("-d,--details", options.details, "Also list the pods on each GPU");
-  command.choice("-o,--output", options.output, {"table", "json"}, "The form of the output");
+void define_overview(CLI::App& command) {
+  static OverviewOptions options;
+  command.add_option("nodes", options.nodes, "Show only these nodes");
+  command.add_option("-l,--selector", options.selector, "Show only the nodes with these labels");
+  command.add_flag("-d,--details", options.details, "Also list the pods on each GPU");
+  command.add_option("-o,--output", options.output, "The form of the output")
+      ->capture_default_str()
+      ->check(CLI::IsMember({"table", "json"}));
   for (const char* flag :
        {"--kubeconfig", "--context", "--cluster", "--user", "--server", "--as", "--request-timeout"}) {
-    command.option(flag, options.kubectl_flags[flag], "Passed on to kubectl");
+    command.add_option(flag, options.kubectl_flags[flag], "Passed on to kubectl");
   }
-  command.action([&options] { return show_overview(options); });
+  command.callback([] { show_overview(options); });
 }
 
 }  // namespace

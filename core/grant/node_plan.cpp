@@ -75,7 +75,7 @@ std::vector<DeviceNode> missing_nodes(const Container& container, const Grant& g
   return nodes;
 }
 
-// udev's names, which stay when render numbers change. It has no lasting one for a later partition.
+// udev's names, which stay when render numbers change. It has no stable one for a later partition.
 std::vector<NodeLink> links_by_path(const Grant& grant) {
   std::vector<NodeLink> links;
   for (const Gpu& gpu : grant.gpus) {

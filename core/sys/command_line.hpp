@@ -1,51 +1,16 @@
 #pragma once
 
-#include <cstdint>
+#include <CLI/CLI.hpp>
+
 #include <functional>
-#include <memory>
+#include <iostream>
 #include <string>
 #include <vector>
 
-namespace CLI {
-class App;
-}
+#include "core/sys/error.hpp"
+#include "core/sys/output.hpp"
 
 namespace rocport::inline core {
-
-// A thin face over CLI11, which takes longer to compile than any command that uses it.
-// `names` is as "-o,--output"; a name with no dash is a positional argument. An empty `help` hides an option.
-class Command {
- public:
-  struct Shared {
-    std::vector<std::shared_ptr<void>> options;
-    std::function<int()> chosen;
-  };
-
-  Command(CLI::App& app, Shared& shared) : app_(app), shared_(shared) {}
-
-  // A place for the command's options that lives as long as the program runs.
-  template <typename Options>
-  Options& make_options() {
-    return *static_cast<Options*>(shared_.options.emplace_back(std::make_shared<Options>()).get());
-  }
-
-  Command subcommand(const std::string& name, const std::string& help);
-  void flag(const std::string& names, bool& value, const std::string& help);
-  void option(const std::string& names, std::string& value, const std::string& help);
-  void option(const std::string& names, std::vector<std::string>& values, const std::string& help);
-  void option(const std::string& names, std::int64_t& value, std::int64_t lowest, std::int64_t highest,
-              const std::string& help);
-  void choice(const std::string& names, std::string& value, const std::vector<std::string>& allowed,
-              const std::string& help);
-  void require(const std::string& name);
-
-  // What runs, after the whole line has been parsed, if this command was chosen. It returns the exit status.
-  void action(std::function<int()> run);
-
- private:
-  CLI::App& app_;
-  Shared& shared_;
-};
 
 struct Program {
   std::string name;
@@ -54,7 +19,34 @@ struct Program {
   bool single_dash_flags = false;
 };
 
-// All of a main(): exit status 0 done, 1 failed, 2 wrong usage. Adds --help and --version.
-int run_program(const Program& program, int argc, char** argv, const std::function<void(Command&)>& define);
+// All of a main(): exit status 0 done, 1 failed, 2 wrong usage. `define` adds the options, and the callback that does
+// the work. One that has already said why it failed throws CLI::RuntimeError.
+inline int run_program(const Program& program, int argc, char** argv, const std::function<void(CLI::App&)>& define) {
+  // CLI11 wants them last first.
+  std::vector<std::string> arguments;
+  for (int at = argc - 1; at > 0; --at) {
+    std::string& argument = arguments.emplace_back(argv[at]);
+    const bool single_dash = argument.size() > 1 && argument[0] == '-' && std::isalpha(argument[1] & 0x7f) != 0;
+    if (program.single_dash_flags && single_dash && argument != "-h") argument.insert(0, "-");
+  }
+  CLI::App app(program.description, program.name);
+  try {
+    app.set_version_flag("--version", program.name + " " ROCPORT_VERSION);
+    define(app);
+    app.parse(arguments);
+    const CLI::App* chosen = &app;
+    while (!chosen->get_subcommands().empty()) chosen = chosen->get_subcommands().front();
+    if (chosen->get_subcommands(nullptr).empty()) return 0;
+    std::cerr << app.help();
+    return 2;
+  } catch (const CLI::RuntimeError&) {
+    return 1;
+  } catch (const CLI::ParseError& error) {
+    return app.exit(error) == 0 ? 0 : 2;
+  } catch (const std::exception& error) {
+    log_line(error.what());
+    return dynamic_cast<const UsageError*>(&error) != nullptr ? 2 : 1;
+  }
+}
 
 }  // namespace rocport::core

@@ -7,6 +7,8 @@
 #include <array>
 #include <climits>
 #include <cstdlib>
+#include <filesystem>
+#include <memory>
 
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
@@ -40,22 +42,19 @@ std::optional<std::string> read_attribute(const std::string& path, int directory
 
 bool visit_directory(const std::string& path, int directory, const std::function<void(std::string_view)>& visit,
                      std::size_t most) {
-  const Fd folder = try_open(path, O_RDONLY | O_DIRECTORY, directory);
-  if (!folder && (errno == ENOENT || errno == ENOTDIR)) return true;
+  // std::filesystem cannot start from a descriptor.
+  const int descriptor = openat(directory, path.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+  if (descriptor < 0 && (errno == ENOENT || errno == ENOTDIR)) return true;
+  const std::unique_ptr<DIR, int (*)(DIR*)> folder(descriptor < 0 ? nullptr : fdopendir(descriptor), closedir);
   if (!folder) fail_errno("cannot list {}", printable(path));
-  alignas(dirent64) std::array<char, 8192> buffer;
-  while (const ssize_t count = getdents64(folder.get(), buffer.data(), buffer.size())) {
-    if (count < 0 && errno == ENOENT) break;  // removed while we read it
-    if (count < 0) fail_errno("cannot list {}", printable(path));
-    for (ssize_t at = 0; at < count;) {
-      const auto* entry = reinterpret_cast<const dirent64*>(buffer.data() + at);
-      const std::string_view name = entry->d_name;
-      at += entry->d_reclen;
-      if (name == "." || name == "..") continue;
-      if (most-- == 0) return false;
-      visit(name);
-    }
+  errno = 0;
+  for (const dirent* entry = nullptr; (entry = readdir(folder.get())) != nullptr; errno = 0) {
+    const std::string_view name = entry->d_name;
+    if (name == "." || name == "..") continue;
+    if (most-- == 0) return false;
+    visit(name);
   }
+  if (errno != 0) fail_errno("cannot list {}", printable(path));
   return true;
 }
 
@@ -98,26 +97,17 @@ void make_directories(const std::string& path, mode_t mode) {
 }
 
 std::string parent_of(std::string_view path) {
-  const std::size_t slash = path.rfind('/');
-  if (slash == std::string_view::npos) return ".";
-  return std::string(path.substr(0, std::max<std::size_t>(slash, 1)));
+  const std::filesystem::path parent = std::filesystem::path(path).parent_path();
+  return parent.empty() ? "." : parent.native();
 }
 
 std::string base_name(std::string_view path) {
-  return std::string(path.substr(path.rfind('/') + 1));
+  return std::filesystem::path(path).filename();
 }
 
 std::string clean_path(std::string_view path) {
-  std::string clean;
-  while (!path.empty()) {
-    const std::string_view name = take_field(path, '/');
-    if (name == "..") {
-      if (!clean.empty()) clean.resize(clean.rfind('/'));
-    } else if (!name.empty() && name != ".") {
-      clean.append("/").append(name);
-    }
-  }
-  return clean.empty() ? "/" : clean;
+  // A folder keeps its last slash, so each path is made one, and loses it again.
+  return ("/" / std::filesystem::path(path).relative_path() / "").lexically_normal().parent_path();
 }
 
 bool is_within(std::string_view path, std::string_view folder) {

@@ -31,7 +31,7 @@ std::optional<std::string> real_path(const std::string& path);
 // Whether both lead to one place. A path that does not exist is taken as it is written.
 bool same_path(const std::string& one, const std::string& other);
 
-// New folders get exactly `mode`, whatever the umask.
+// New folders get exactly `mode`, whatever the umask, which create_directories() would apply.
 void make_directories(const std::string& path, mode_t mode = 0755);
 
 std::string parent_of(std::string_view path);

@@ -141,46 +141,6 @@ std::string dump_json(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
-void append_json_string(std::string& out, std::string_view text) {
-  const auto is_plain = [](unsigned char byte) { return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\'; };
-  if (std::ranges::all_of(text, is_plain)) {
-    out += '"';
-    out += text;
-    out += '"';
-  } else {
-    out += dump_json(text);
-  }
-}
-
-// A short cut for what most of a spec is made of. The library decodes each character, and that shows in a start.
-void append_json(std::string& out, const Json& value) {
-  if (value.is_string()) {
-    append_json_string(out, value.get_ref<const std::string&>());
-  } else if (value.is_number_unsigned()) {
-    out += std::to_string(value.get<std::uint64_t>());
-  } else if (value.is_boolean()) {
-    out += value.get<bool>() ? "true" : "false";
-  } else if (!value.is_structured() || value.empty()) {
-    out += dump_json(value);
-  } else if (value.is_array()) {
-    char before = '[';
-    for (const Json& item : value.get_ref<const Json::array_t&>()) {
-      out += std::exchange(before, ',');
-      append_json(out, item);
-    }
-    out += ']';
-  } else {
-    char before = '{';
-    for (const auto& [key, item] : value.get_ref<const Json::object_t&>()) {
-      out += std::exchange(before, ',');
-      append_json_string(out, key);
-      out += ':';
-      append_json(out, item);
-    }
-    out += '}';
-  }
-}
-
 const Json& member(const Json& object, std::string_view key) {
   static const Json absent;
   if (!object.is_object()) return absent;

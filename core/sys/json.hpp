@@ -21,9 +21,6 @@ std::optional<Json> parse_json_loosely(std::string_view text);
 
 // On one line, or indented. Bytes that are not UTF-8 are replaced rather than thrown at.
 std::string dump_json(const Json& value, int indent = -1);
-// The same one line, added to `out`, for where speed counts.
-void append_json(std::string& out, const Json& value);
-void append_json_string(std::string& out, std::string_view text);
 
 // `object[key]`, or null if `object` is no object or lacks the key.
 const Json& member(const Json& object, std::string_view key);

@@ -1,6 +1,7 @@
 #include "core/sys/output.hpp"
 
 #include <unistd.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -12,7 +13,7 @@ namespace rocport::inline core {
 namespace {
 
 std::size_t characters_in(std::string_view text) {
-  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
+  return utf8::distance(text.begin(), text.end());
 }
 
 }  // namespace

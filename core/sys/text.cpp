@@ -1,30 +1,12 @@
 #include "core/sys/text.hpp"
 
 #include <fmt/core.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <numeric>
 
 namespace rocport::inline core {
-namespace {
-
-// The length of the printable UTF-8 character that starts `text`, or 0.
-std::size_t printable_length(std::string_view text) {
-  const auto byte = [&](std::size_t at) { return static_cast<unsigned char>(text[at]); };
-  if (byte(0) < 0x80) return byte(0) >= 0x20 && byte(0) != 0x7f ? 1 : 0;
-  const std::size_t length = byte(0) >= 0xf0 ? 4 : byte(0) >= 0xe0 ? 3 : 2;
-  if (byte(0) < 0xc2 || byte(0) > 0xf4 || text.size() < length) return 0;
-  char32_t point = byte(0) & (0x7fU >> length);
-  for (std::size_t at = 1; at < length; ++at) {
-    if ((byte(at) & 0xc0) != 0x80) return 0;
-    point = point << 6 | (byte(at) & 0x3fU);
-  }
-  const char32_t lowest = length == 2 ? 0xa0 : length == 3 ? 0x800 : 0x10000;
-  const bool surrogate = point >= 0xd800 && point <= 0xdfff;
-  return point >= lowest && point <= 0x10ffff && !surrogate ? length : 0;
-}
-
-}  // namespace
 
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
@@ -99,11 +81,21 @@ std::optional<unsigned> number_after(std::string_view prefix, std::string_view t
 
 std::string printable(std::string_view text) {
   std::string shown;
-  while (!text.empty()) {
-    const std::size_t length = printable_length(text);
-    if (length == 0) shown += fmt::format("\\x{:02x}", static_cast<unsigned char>(text.front()));
-    shown += text.substr(0, length);
-    text.remove_prefix(std::max<std::size_t>(length, 1));
+  const char* const end = text.data() + text.size();
+  const auto escape = [&](std::string_view bytes) {
+    for (const unsigned char byte : bytes) shown += fmt::format("\\x{:02x}", byte);
+  };
+  for (const char* at = text.data(); at != end;) {
+    for (const char* const invalid = utf8::find_invalid(at, end); at != invalid;) {
+      const char* const start = at;
+      const std::uint32_t point = utf8::unchecked::next(at);
+      if (point < 0x20 || (point >= 0x7f && point < 0xa0)) {
+        escape({start, at});
+      } else {
+        shown.append(start, at);
+      }
+    }
+    if (at != end) escape({at++, 1});
   }
   return shown;
 }

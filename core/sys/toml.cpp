@@ -10,46 +10,63 @@ namespace {
 
 constexpr int kMostKeyParts = 64;
 
-// Where the string that starts at `at` ends.
-std::size_t end_of_string(std::string_view text, std::size_t at) {
-  const char mark = text[at];
-  const std::string closing(text.substr(at).starts_with(std::string(3, mark)) ? 3 : 1, mark);
-  for (at += closing.size(); at < text.size(); ++at) {
-    if (text[at] == '\\' && mark == '"') {
-      ++at;
-    } else if (text.substr(at).starts_with(closing)) {
-      at += closing.size() - 1;
-      while (closing.size() == 3 && at + 1 < text.size() && text[at + 1] == mark) ++at;
-      break;
-    }
-  }
-  return at;
-}
+// Refuses two kinds of text that toml++ cannot be given:
+// - It bounds nested values but not dotted keys, and frees its tree by recursion, so a.a.a… would overflow the stack.
+// - Its test for white space is undefined for letters such as Cyrillic ones. It makes that test outside strings and
+//   comments, where TOML allows only ASCII anyway, and after a backslash.
+class TomlGuard {
+ public:
+  TomlGuard(std::string_view text, std::string_view name) : text_(text), name_(name) {}
 
-// toml++ bounds nested values but not dotted keys, and frees its tree by recursion: a.a.a… would overflow the stack.
-void refuse_deep_nesting(std::string_view text, std::string_view name) {
-  int dots = 0;
-  int brackets = 0;
-  for (std::size_t at = 0; at < text.size(); ++at) {
-    const char letter = text[at];
-    if (letter == '"' || letter == '\'') at = end_of_string(text, at);
-    if (letter == '#') at = std::min(text.find('\n', at), text.size()) - 1;
-    if (letter == '\n' || letter == '=' || letter == ',') dots = 0;
-    if (letter == '[' || letter == '{') ++brackets;
-    if (letter == ']' || letter == '}') --brackets;
-    if (letter == '.') ++dots;
-    if (dots >= kMostKeyParts || brackets > kMostKeyParts) {
-      const std::string_view before = text.substr(0, at);
-      fail("{}, line {}, column {}: nests deeper than {} levels", printable(name), std::ranges::count(before, '\n') + 1,
-           at - before.rfind('\n'), kMostKeyParts);
+  void check() {
+    int dots = 0;
+    int brackets = 0;
+    for (at_ = text_.starts_with("\uFEFF") ? 3 : 0; at_ < text_.size(); ++at_) {
+      const char letter = text_[at_];
+      if ((letter & 0x80) != 0) refuse("only ASCII may stand outside quotes and comments; the file must be UTF-8");
+      if (letter == '"' || letter == '\'') skip_string();
+      if (letter == '#') at_ = std::min(text_.find('\n', at_), text_.size()) - 1;
+      if (letter == '\n' || letter == '=' || letter == ',') dots = 0;
+      if (letter == '[' || letter == '{') ++brackets;
+      if (letter == ']' || letter == '}') --brackets;
+      if (letter == '.') ++dots;
+      if (dots >= kMostKeyParts || brackets > kMostKeyParts)
+        refuse(fmt::format("nests deeper than {} levels", kMostKeyParts));
     }
   }
-}
+
+ private:
+  void skip_string() {
+    const char mark = text_[at_];
+    const std::string closing(text_.substr(at_).starts_with(std::string(3, mark)) ? 3 : 1, mark);
+    for (at_ += closing.size(); at_ < text_.size() && (closing.size() == 3 || text_[at_] != '\n'); ++at_) {
+      if (text_[at_] == '\\' && mark == '"') {
+        const std::size_t next = text_.find_first_not_of(" \t\r\n", ++at_);
+        if (next < text_.size() && (text_[next] & 0x80) != 0)
+          refuse("only ASCII may follow a backslash; write \\u and the letter's number");
+      } else if (text_.substr(at_).starts_with(closing)) {
+        at_ += closing.size() - 1;
+        while (closing.size() == 3 && at_ + 1 < text_.size() && text_[at_ + 1] == mark) ++at_;
+        return;
+      }
+    }
+  }
+
+  [[noreturn]] void refuse(std::string_view reason) const {
+    const std::string_view before = text_.substr(0, at_);
+    fail("{}, line {}, column {}: {}", printable(name_), std::ranges::count(before, '\n') + 1, at_ - before.rfind('\n'),
+         reason);
+  }
+
+  std::string_view text_;
+  std::string_view name_;
+  std::size_t at_ = 0;
+};
 
 }  // namespace
 
 toml::table parse_toml(std::string_view text, std::string_view name) {
-  refuse_deep_nesting(text, name);
+  TomlGuard(text, name).check();
   try {
     return toml::parse(text);
   } catch (const toml::parse_error& error) {

@@ -120,10 +120,9 @@ void fuzz_spec(std::string_view text) {
   Json spec;
   const std::optional<Container> container = parse_spec(text, "spec", spec);
   if (!container) return;
-  std::string written;
-  append_json(written, spec);
+  const std::string written = dump_json(spec);
   // Compared as text: equal keys that hold U+FFFD are kept.
-  without_refusal([&] { promise(written == dump_json(spec) && dump_json(parse_json(written, "spec")) == written); });
+  without_refusal([&] { promise(dump_json(parse_json(written, "spec")) == written); });
   concerns_us(*container);
   pod_uid_of(*container);
   is_build_step(*container);

@@ -306,21 +306,11 @@ TEST_CASE("writes, repeated writes, restarts and clock steps at any moment chang
   });
 }
 
-TEST_CASE("a report's names are numbered and sorted as a set would") {
-  check_property("with long common beginnings and zero bytes", [] {
-    const auto piece = rc::gen::element<std::string>("a", "\xff", std::string(1, '\0'), "1234567");
-    usage::NameTable table;
-    std::map<std::string, std::size_t> numbers;
-    for (const auto& pieces : *rc::gen::container<std::vector<std::vector<std::string>>>(
-             rc::gen::resize(4, rc::gen::container<std::vector<std::string>>(piece)))) {
-      const std::string name = join(pieces, "");
-      RC_ASSERT(table.number_of(name) == numbers.emplace(name, numbers.size()).first->second);
-    }
-    std::vector<std::uint32_t> in_order;
-    in_order.reserve(numbers.size());
-    for (const auto& [name, number] : numbers) in_order.push_back(number);
-    RC_ASSERT(table.sorted() == in_order);
-  });
+TEST_CASE("a report has one line for each name, in the order of their bytes") {
+  Books books;
+  for (const char* name : {"b", "12345678a", "\xff", "1234567", "b", "12345678"}) books.start(name, {"whole"});
+  books.watch(1);
+  CHECK(books.bill() == "//1234567 1 0; //12345678 1 0; //12345678a 1 0; //b 2 0; //\xff 1 0");
 }
 
 TEST_CASE("a saved tracker that is damaged or newer is refused by name") {

@@ -74,17 +74,6 @@ TEST_CASE("a message never carries a control character") {
   });
 }
 
-TEST_CASE("the quick way to write JSON gives the library's text") {
-  check_property("any keys and values", [](const std::vector<std::string>& texts, std::int64_t number, bool flag) {
-    Json tree = {{"scalars", {number, static_cast<std::uint64_t>(number), 0.5, flag, nullptr}},
-                 {"empty", {Json::array(), Json::object()}}};
-    for (const std::string& text : texts) tree["nested"][text].push_back({{"text", text}});
-    std::string quick;
-    append_json(quick, tree);
-    RC_ASSERT(quick == dump_json(tree));
-  });
-}
-
 TEST_CASE("a property is found by its whole key") {
   check_property("keys", [](std::uint64_t value, std::uint64_t other) {
     const std::string text = fmt::format("sub_domain {0}\ndomain_x {0}\nodd\ndomain {1}\n", other, value);
