@@ -24,8 +24,9 @@ std::vector<Tenant> tenants_of(const std::vector<Assignment>& pods,
   std::set<std::pair<std::string, std::string>> seen;
   for (const usage::UsageInterval& interval : intervals) {
     const Assignment& assignment = interval.assignment;
-    if (!interval.kubernetes && seen.emplace(assignment.holder.container, assignment.gpu).second)
+    if (!interval.kubernetes && seen.emplace(assignment.holder.container, assignment.gpu).second) {
       tenants.push_back({assignment});
+    }
   }
   return tenants;
 }
@@ -91,8 +92,9 @@ void Agent::report_overruns(const std::vector<Tenant>& tenants) {
     const Holder& holder = tenant.holder;
     if (!reported_overruns_
              .emplace(fmt::format("{}/{}/{}", holder.qualified_pod(), holder.pod_uid, holder.container), now)
-             .second)
+             .second) {
       continue;
+    }
     const std::string message =
         fmt::format("container {} of pod {} uses {:.2f} GiB of {} but booked {} GiB; raise its amd.com/gpu-mem",
                     holder.container, holder.qualified_pod(),

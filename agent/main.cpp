@@ -65,8 +65,9 @@ std::string default_node_name() {
 }
 
 void run_agent(const AgentOptions& options) {
-  if (!options.hook_path.empty() && !options.hook_path.starts_with('/'))
+  if (!options.hook_path.empty() && !options.hook_path.starts_with('/')) {
     throw UsageError("--hook-path must be absolute, as engines run it");
+  }
   if (options.node_name.empty()) throw UsageError("--node-name is empty; give the name of this node in the cluster");
   // Each connection has a thread, and with a heap for each, every one would keep a scrape's worth of memory.
   mallopt(M_ARENA_MAX, 1);

@@ -37,16 +37,18 @@ Fd create_held(const std::string& path) {
   struct flock lock {
     .l_type = F_WRLCK
   };
-  if (!file || fcntl(file.get(), F_OFD_SETLK, &lock) != 0 || fchmod(file.get(), 0644) != 0)
+  if (!file || fcntl(file.get(), F_OFD_SETLK, &lock) != 0 || fchmod(file.get(), 0644) != 0) {
     fail_errno("cannot create {}", path);
+  }
   return file;
 }
 
 }  // namespace
 
 SpecTerms agreed_terms(const std::vector<Claim>& claims, const Settings& settings) {
-  if (const auto flagged = std::ranges::find(claims, true, &Claim::by_flag); flagged != claims.end())
+  if (const auto flagged = std::ranges::find(claims, true, &Claim::by_flag); flagged != claims.end()) {
     return flagged->terms;
+  }
   return {settings.hook_path.empty() ? claims.front().terms.hook_path : settings.hook_path, settings.card_nodes};
 }
 

@@ -64,8 +64,9 @@ void SpecKeeper::keep(const Inventory& inventory, const Settings& settings) {
     claim_.publish(paths_, own);
     unheard_.clear();
   } catch (const Error& error) {
-    if (by_flag)
+    if (by_flag) {
       unheard_.say(fmt::format("{}; other writers of the CDI spec will not know of --hook-path", error.what()));
+    }
   }
   const SpecTerms terms = terms_for(paths_, own, settings);
   if (by_flag && terms.hook_path != hook_flag_) {

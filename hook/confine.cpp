@@ -79,8 +79,9 @@ class CallFilter {
   CallFilter& with(const char* name, const std::vector<scmp_arg_cmp>& arguments = {}) {
     const int number = seccomp_syscall_resolve_name(name);
     require(number == __NR_SCMP_ERROR ? -ENOSYS : 0);
-    if (number >= 0)
+    if (number >= 0) {
       require(seccomp_rule_add_array(filter_.get(), listed_, number, arguments.size(), arguments.data()));
+    }
     return *this;
   }
 
@@ -140,8 +141,9 @@ void enter_phase(Phase phase) {
   if (phase == Phase::start) load_first_filter();
   if (phase == Phase::inside_container) CallFilter(false).with(kReaching).with(kBecoming).with("clone").load();
   if (phase == Phase::planner) CallFilter(false).with(kReaching).with(kMounting).load();
-  if (phase == Phase::image_reader)
+  if (phase == Phase::image_reader) {
     CallFilter(false).with(kChanging).with(kBecoming).with("clone").with("socket").load();
+  }
 }
 
 void create_files_as(uid_t uid, gid_t gid) {

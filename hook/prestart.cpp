@@ -14,6 +14,7 @@
 #include "hook/nodes/container_dev.hpp"
 #include "hook/plan/planner.hpp"
 #include "hook/rocm/mount.hpp"
+#include "hook/start_plan.hpp"
 
 namespace rocport::hook {
 namespace {
@@ -46,8 +47,9 @@ class ContainerSetup {
     enter_phase(Phase::without_device_rules);
     const bool has_nodes = plan_.has_dev && plan_.try_for_nodes([&] { take_hold_of_nodes(); });
     std::optional<RocmMount> rocm;
-    if (!plan_.rocm.tree.empty())
+    if (!plan_.rocm.tree.empty()) {
       plan_.try_for_rocm([&] { rocm.emplace(std::move(plan_.rocm), plan_.mount_label, image_); });
+    }
 
     process_.enter_mount_namespace();
     if (process_.has_own_users()) create_files_as(plan_.owner_of_files.uid, plan_.owner_of_files.gid);
@@ -72,8 +74,9 @@ class ContainerSetup {
     if (plan_.rootless) {
       for (std::size_t at = 0; at < nodes.size(); ++at) dev.mount_node(nodes[at].node, binds_[at]);
     } else {
-      for (const std::string& text : dev.install(nodes, process_.has_own_users()))
+      for (const std::string& text : dev.install(nodes, process_.has_own_users())) {
         plan_.add_trouble(text, plan_.insists_on_nodes);
+      }
     }
     for (const NodeLink& link : plan_.edits.links) dev.link(link);
   }

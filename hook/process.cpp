@@ -45,8 +45,9 @@ std::string ContainerProcess::read(const std::string& name) const {
 Fd ContainerProcess::open_root(const std::string& path) const {
   Fd root = find_in_root(host_root_, path);
   if (!root) fail_errno("cannot open the container's root {}", quote(path));
-  if (same_file(status_of(root), status_of(host_root_)) || !is_mount_root(root))
+  if (same_file(status_of(root), status_of(host_root_)) || !is_mount_root(root)) {
     fail("{} is not a container's root; {}", quote(path), kWrongStage);
+  }
   return root;
 }
 

@@ -42,7 +42,7 @@ void RuntimeOutput::open() {
   log_.emplace(parse_runtime_call(split(arguments, '\0')), 0);
 }
 
-void RuntimeOutput::tell_refusal(std::string_view container_id, std::string_view message) {
+void RuntimeOutput::tell_refusal(std::string_view container_id, std::string_view message) try {
   log_line(message);
   send_to_system_log(LOG_ERR, kHookProgram, container_id, message);
   open();
@@ -50,6 +50,8 @@ void RuntimeOutput::tell_refusal(std::string_view container_id, std::string_view
   const std::string line = fmt::format("rocport-hook: {}\n", printable(message));
   [[maybe_unused]] const ssize_t written = write(errors_.get(), line.data(), line.size());
   log_->write("error", message);
+} catch (const std::exception&) {
+  // The exit status still refuses the container.
 }
 
 }  // namespace rocport::hook

@@ -136,7 +136,8 @@ class HttpServer::Daemon {
 
   // Called for the headers, for each piece of the body, and once more at its end.
   static MHD_Result on_request(void* self, MHD_Connection* connection, const char* path, const char* method,
-                               const char* /*version*/, const char* piece, std::size_t* size, void** begun) noexcept {
+                               const char* /*version*/, const char* piece, std::size_t* size, void** begun) noexcept
+      try {
     auto& daemon = *static_cast<Daemon*>(self);
     auto* client =
         static_cast<Client*>(MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context);
@@ -150,6 +151,8 @@ class HttpServer::Daemon {
     daemon.deadlines_.set(connection, kTimeToIdle);
     const std::string body = std::exchange(client->body, {});
     return respond(connection, answer_safely(*std::exchange(client->route, nullptr), body));
+  } catch (const std::exception&) {
+    return MHD_NO;
   }
 
   // An answer at this point makes the library close the connection, and not read the body.

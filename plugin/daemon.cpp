@@ -39,8 +39,9 @@ class Offerer {
       offer_trouble_.say(fmt::format("offering nothing: {}", error.what()));
     }
     try {
-      if (options_.handover == Handover::cdi && node->inventory_trouble.empty())
+      if (options_.handover == Handover::cdi && node->inventory_trouble.empty()) {
         spec_.keep(node->inventory, *node->settings);
+      }
       spec_trouble_.clear();
     } catch (const Error& error) {
       spec_trouble_.say(fmt::format("offering nothing without a CDI spec: {}", error.what()));

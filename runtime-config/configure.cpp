@@ -220,8 +220,9 @@ class ConfigTransaction {
   }
 
   void add_restarts(const std::string& config) {
-    if (!outcome_.changes.empty())
+    if (!outcome_.changes.empty()) {
       outcome_.restarts = append_unique(outcome_.restarts, restarts_for(request_.engine, config));
+    }
   }
 
   ConfigureRequest request_;

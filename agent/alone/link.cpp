@@ -4,8 +4,9 @@
 namespace rocport::agent {
 
 std::unique_ptr<ClusterLink> link_to_cluster(const ClusterOptions& options, Tasks& /*tasks*/) {
-  if (!options.kubeconfig.empty())
+  if (!options.kubeconfig.empty()) {
     throw UsageError("--kubeconfig is of no use: this agent was built without Kubernetes");
+  }
   return nullptr;
 }
 

@@ -120,8 +120,9 @@ void Tracker::set_assignments(const std::vector<Assignment>& assignments, Instan
 void Tracker::end_look() {
   for (usage::UsageInterval& interval : state_.intervals) {
     if (interval.ending != usage::Ending::open || interval.listed || has_certain_run(interval)) continue;
-    if (interval.kubernetes && !is_named(interval) && now_.steady_ms - interval.until.steady_ms < kNamingWaitMs)
+    if (interval.kubernetes && !is_named(interval) && now_.steady_ms - interval.until.steady_ms < kNamingWaitMs) {
       continue;
+    }
     interval.ending = interval.end_witnessed ? usage::Ending::seen : usage::Ending::unseen;
   }
   has_looked_ = true;
@@ -154,8 +155,9 @@ usage::UsageInterval* Tracker::interval_for_run(const Holding& holding, const st
   for (usage::UsageInterval& interval : state_.intervals) {
     if (!is_open_pod_on(interval, gpu) || !interval.run.empty()) continue;
     if (same_uid(interval.assignment.holder.pod_uid, holding.holder.pod_uid)) return &interval;
-    if (may_guess && interval.listed && either_unknown(interval.assignment.holder.pod_uid, holding.holder.pod_uid))
+    if (may_guess && interval.listed && either_unknown(interval.assignment.holder.pod_uid, holding.holder.pod_uid)) {
       guess = &interval;
+    }
   }
   return guess;
 }

@@ -144,8 +144,9 @@ class Trials {
       doors["CDI"] = rootless ? joined(cdi_options_, {"--group-add=keep-groups"}) : cdi_options_;
     }
     if (rootless) return doors;
-    if (!engine.view.shim.empty())
+    if (!engine.view.shim.empty()) {
       doors["the shim"] = {fmt::format("--runtime={}", runtime_config::kRuntimeName), request};
+    }
     if (engine.runs_hook() && !engine.view.is_default()) doors["the hook"] = {request};
     return doors;
   }

@@ -154,7 +154,7 @@ void read_hooks(const Json& entries, Container& container) {
   for (const Json& entry : entries) {
     const std::optional<Door> door = door_of_hook_entry(entry);
     if (!door || container.is_served()) continue;
-    container.door = *door;
+    container.door = door;
     for (const std::string_view word : recorded_additions(entry)) {
       if (word.starts_with("for=")) container.picked_for = word.substr(4);
     }

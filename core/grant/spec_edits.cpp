@@ -18,8 +18,9 @@ ContainerEdits shim_edits(const Container& container, const Grant& grant, const 
     }
     if (!has_exact_rule(container, node)) edits.rules.push_back(node);
   }
-  if (options.allow_memory_policy && !grant.gpus.empty())
+  if (options.allow_memory_policy && !grant.gpus.empty()) {
     edits.system_calls = {"mbind", "get_mempolicy", "set_mempolicy"};
+  }
   if (!container.is_served()) {
     edits.hook = {options.hook_path, grant.adopted ? Door::adopted : Door::shim,
                   grant.picked ? options.container_id : ""};

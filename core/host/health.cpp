@@ -66,8 +66,9 @@ std::optional<HealthWatch::Signs> HealthWatch::read_signs(const std::string& dev
     }
     if (now >= signs.next_probe) {
       answers = !refuses_sensor_reads(device);
-      if (answers && read_attribute(device + "/power/control") == "auto")
+      if (answers && read_attribute(device + "/power/control") == "auto") {
         signs.next_probe = now + kSleeperProbeInterval;
+      }
     }
   }
   signs.silent_since = answers ? std::nullopt : std::optional(signs.silent_since.value_or(now));

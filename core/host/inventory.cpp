@@ -174,8 +174,9 @@ void number_gpus(Inventory& inventory, bool sees_all, const Numbering& remembere
   inventory.renews_numbering = uses_record && sees_all && inventory.unsettled.empty() && places != recorded;
   unsigned index = 0;
   for (Gpu& gpu : inventory.gpus) {
-    while (places[index].pci_address != gpu.pci_address || places[index].partition != gpu.partition.value_or(0))
+    while (places[index].pci_address != gpu.pci_address || places[index].partition != gpu.partition.value_or(0)) {
       ++index;
+    }
     gpu.index = index++;
   }
 }

@@ -44,8 +44,9 @@ std::string numbering_path(const HostPaths& paths) {
 
 std::string numbering_text(const Numbering& numbering) {
   std::string text = fmt::format("{}\n", kNumberingHeading);
-  for (const auto& [address, partition, simd_count] : numbering)
+  for (const auto& [address, partition, simd_count] : numbering) {
     text += fmt::format("{} {} {}\n", address, partition, simd_count);
+  }
   return text;
 }
 

@@ -75,8 +75,9 @@ std::optional<Grant> resolve_grant(const HostPaths& paths, const StartSettings& 
   }
   std::optional<Grant> grant = decide_grant(container, settings.settings, host);
   if (grant && grant->needs_reserved != 0) {
-    if (host.rootless)
+    if (host.rootless) {
       fail("any:N needs the host's record of holders, which a rootless engine cannot keep; name the GPUs");
+    }
     host.reserved = reserve_free_gpus(paths, settings.settings, host.inventory, identity, grant->needs_reserved);
     if (host.reserved.empty()) fail("the GPUs that were reserved for this container are gone");
     grant = decide_grant(container, settings.settings, host);

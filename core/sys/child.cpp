@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <array>
+#include <climits>
 #include <csignal>
 #include <vector>
 
@@ -40,7 +41,10 @@ Fd to_parent;
   using Kind = MessageHeader::Kind;
   const auto send = [](Kind kind, std::string_view text) {
     const MessageHeader header{kind, text.size()};
-    write_all(to_parent.get(), {reinterpret_cast<const char*>(&header), sizeof header}, "a pipe");
+    std::string first(reinterpret_cast<const char*>(&header), sizeof header);
+    // Each write wakes the parent, so a short message goes in one.
+    if (text.size() < PIPE_BUF) first += std::exchange(text, {});
+    write_all(to_parent.get(), first, "a pipe");
     write_all(to_parent.get(), text, "a pipe");
   };
   try {

@@ -4,6 +4,7 @@
 
 #include <functional>
 #include <iostream>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -29,8 +30,9 @@ inline int run_program(const Program& program, int argc, char** argv, const std:
     const bool single_dash = argument.size() > 1 && argument[0] == '-' && std::isalpha(argument[1] & 0x7f) != 0;
     if (program.single_dash_flags && single_dash && argument != "-h") argument.insert(0, "-");
   }
-  CLI::App app(program.description, program.name);
+  std::optional<CLI::App> root;
   try {
+    CLI::App& app = root.emplace(program.description, program.name);
     app.set_version_flag("--version", program.name + " " ROCPORT_VERSION);
     define(app);
     app.parse(arguments);
@@ -42,7 +44,7 @@ inline int run_program(const Program& program, int argc, char** argv, const std:
   } catch (const CLI::RuntimeError&) {
     return 1;
   } catch (const CLI::ParseError& error) {
-    return app.exit(error) == 0 ? 0 : 2;
+    return root->exit(error) == 0 ? 0 : 2;
   } catch (const std::exception& error) {
     log_line(error.what());
     return dynamic_cast<const UsageError*>(&error) != nullptr ? 2 : 1;

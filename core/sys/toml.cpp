@@ -30,8 +30,9 @@ class TomlGuard {
       if (letter == '[' || letter == '{') ++brackets;
       if (letter == ']' || letter == '}') --brackets;
       if (letter == '.') ++dots;
-      if (dots >= kMostKeyParts || brackets > kMostKeyParts)
+      if (dots >= kMostKeyParts || brackets > kMostKeyParts) {
         refuse(fmt::format("nests deeper than {} levels", kMostKeyParts));
+      }
     }
   }
 
@@ -42,8 +43,9 @@ class TomlGuard {
     for (at_ += closing.size(); at_ < text_.size() && (closing.size() == 3 || text_[at_] != '\n'); ++at_) {
       if (text_[at_] == '\\' && mark == '"') {
         const std::size_t next = text_.find_first_not_of(" \t\r\n", ++at_);
-        if (next < text_.size() && (text_[next] & 0x80) != 0)
+        if (next < text_.size() && (text_[next] & 0x80) != 0) {
           refuse("only ASCII may follow a backslash; write \\u and the letter's number");
+        }
       } else if (text_.substr(at_).starts_with(closing)) {
         at_ += closing.size() - 1;
         while (closing.size() == 3 && at_ + 1 < text_.size() && text_[at_ + 1] == mark) ++at_;

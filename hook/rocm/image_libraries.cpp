@@ -13,7 +13,7 @@ namespace rocport::hook {
 namespace {
 
 // In a longer folder it is quicker to try each name that is wanted than to read them all.
-constexpr std::size_t kMostListed = 200;
+constexpr std::size_t kMostListed = 2000;
 
 }  // namespace
 

@@ -41,8 +41,9 @@ std::vector<Assignment> assignments_of(const std::vector<GrantedContainer>& gran
                                        const GpuNames& gpus) {
   std::vector<Assignment> assignments;
   for (auto [holder, device_ids] : granted) {
-    if (const auto uid = uids.find({holder.container, *device_ids.begin()}); uid != uids.end())
+    if (const auto uid = uids.find({holder.container, *device_ids.begin()}); uid != uids.end()) {
       holder.pod_uid = uid->second;
+    }
     std::map<std::string, Portion> portions;
     for (const std::string& id : device_ids) {
       if (const auto share = parse_share_id(id)) {

@@ -179,8 +179,9 @@ void fuzz_checkpoint(std::string_view text) {
 }
 
 void fuzz_pod(std::string_view text) {
-  for (const scheduler::MemoryDemand& demand : scheduler::read_pod(parse_json(text, "pod")).demands)
+  for (const scheduler::MemoryDemand& demand : scheduler::read_pod(parse_json(text, "pod")).demands) {
     promise(demand.opening_gib <= demand.gib);
+  }
 }
 
 void fuzz_cdi_spec(std::string_view text) {

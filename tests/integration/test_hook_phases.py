@@ -20,7 +20,7 @@ CAP_DAC_READ_SEARCH = 1 << 2
 
 @contextlib.contextmanager
 def openers_of(files):
-    """Gives [(a file's name, /proc/PID/status of its opener)]. The kernel holds each opener until that has been read."""
+    """Gives [(a file's name, /proc/PID/status of its opener)]. The kernel holds each opener until that is read."""
     libc = ctypes.CDLL(None, use_errno=True)
     close_on_exec, class_content, mark_add, open_permission, allow = 1, 4, 1, 0x10000, 1
     group = libc.fanotify_init(close_on_exec | class_content, os.O_RDONLY)

@@ -73,8 +73,9 @@ TEST_CASE("a missing GPU keeps its place until someone changes the hardware") {
 TEST_CASE("a numbering that cannot be trusted is as none") {
   const std::string text = "rocport-numbering 1\n0000:10:00.0 0 50\n0000:10:00.0 1 50\n";
   CHECK(numbering_text(parse_numbering(text)) == text);
-  for (const std::string& bad : {text + "0000:05:00.0 0 1\n", text + "x\n", "later" + text})
+  for (const std::string& bad : {text + "0000:05:00.0 0 1\n", text + "x\n", "later" + text}) {
     CHECK(parse_numbering(bad).empty());
+  }
 }
 
 TEST_CASE("the function bits of an address number a partition, unless they name a device of its own") {
