@@ -69,6 +69,8 @@ class CallFilter {
       : listed_(is_first ? SCMP_ACT_ALLOW : kRefuse),
         filter_(seccomp_init(is_first ? kRefuse : SCMP_ACT_ALLOW), seccomp_release) {
     require(filter_ ? seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_NNP, is_first ? 1 : 0) : -ENOMEM);
+    // A search tree. The kernel tries a new filter on every call that there is, which for a long list takes a while.
+    if (is_first) require(seccomp_attr_set(filter_.get(), SCMP_FLTATR_CTL_OPTIMIZE, 2));
   }
 
   CallFilter& with(std::span<const char* const> names) {
