@@ -51,11 +51,9 @@ void take_fields(std::string_view& bytes, Value& value) {
   }
 }
 
-// `bulk` is the size of its one large field, if it has one.
 template <typename Value>
-std::string encode_fields(const Value& value, std::size_t bulk) {
+std::string encode_fields(const Value& value) {
   std::string bytes;
-  bytes.reserve(2 * bulk);
   put_field(bytes, value);
   return bytes;
 }

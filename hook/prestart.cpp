@@ -28,12 +28,14 @@ std::string find_bundle(const HostPaths& paths, const OciState& state) {
 }
 
 StartPlan plan_in_child(const PlannerInput& input) {
-  const ChildResult result = run_in_child(std::nullopt, [&](const Progress& /*progress*/) {
+  ChildResult result = run_in_child(std::nullopt, [&](const Progress& /*progress*/) {
     enter_phase(Phase::planner);
-    const StartPlan plan = plan_start(input);
-    return encode_fields(plan, plan.rocm.loader_cache.size());
+    StartPlan plan = plan_start(input);
+    return ChildAnswer{encode_fields(plan), std::move(plan.rocm.loader_cache)};
   });
-  return decode_fields<StartPlan>(result.answer.value());
+  auto plan = decode_fields<StartPlan>(result.answer.value().text);
+  plan.rocm.loader_cache = std::move(result.answer->attachment);
+  return plan;
 }
 
 // Applies a plan. All that needs the host's side comes first; all that changes the container, last.

@@ -67,10 +67,10 @@ std::vector<int> try_access(const Opener& opener, const std::vector<DeviceNode>&
       const bool may = faccessat(AT_FDCWD, host_path_of(node, paths).c_str(), R_OK | W_OK, AT_EACCESS) == 0;
       codes += static_cast<char>(may ? 0 : errno);
     }
-    return codes;
+    return ChildAnswer{codes};
   });
   if (!result.answer) fail("{} does not answer", paths.dev);
-  return {result.answer->begin(), result.answer->end()};
+  return {result.answer->text.begin(), result.answer->text.end()};
 }
 
 std::optional<gid_t> group_to_join(const DeviceNode& node, const IdMap& gids, const HostPaths& paths) {

@@ -19,8 +19,9 @@ namespace {
 constexpr std::size_t kUsualAnswer = 256 * std::size_t{1024};
 
 // The child writes any number of places, and then its answer or its error. Each is a header and that many bytes.
+enum class Kind : std::size_t { place, attachment, answer, error };
 struct MessageHeader {
-  enum class Kind : std::size_t { place, answer, error } kind;
+  Kind kind;
   std::size_t size;
 };
 
@@ -37,8 +38,7 @@ struct Leavers {
 // In a child, the way to its parent. A child of its own must not hold that open, so it takes its place.
 Fd to_parent;
 
-[[noreturn]] void be_child(const std::function<std::string(const Progress&)>& work) {
-  using Kind = MessageHeader::Kind;
+[[noreturn]] void be_child(const std::function<ChildAnswer(const Progress&)>& work) {
   const auto send = [](Kind kind, std::string_view text) {
     const MessageHeader header{kind, text.size()};
     std::string first(reinterpret_cast<const char*>(&header), sizeof header);
@@ -49,7 +49,9 @@ Fd to_parent;
   };
   try {
     try {
-      send(Kind::answer, work([&](std::string_view place) { send(Kind::place, place); }));
+      const ChildAnswer answer = work([&](std::string_view place) { send(Kind::place, place); });
+      if (!answer.attachment.empty()) send(Kind::attachment, answer.attachment);
+      send(Kind::answer, answer.text);
     } catch (const std::exception& error) {
       send(Kind::error, error.what());
     }
@@ -79,7 +81,7 @@ bool receive(const Fd& child, int patience_ms, char* bytes, std::size_t size) {
 }  // namespace
 
 ChildResult run_in_child(std::optional<std::chrono::seconds> patience,
-                         const std::function<std::string(const Progress&)>& work) {
+                         const std::function<ChildAnswer(const Progress&)>& work) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot make a pipe");
   Fd reading(ends[0]);
@@ -103,17 +105,18 @@ ChildResult run_in_child(std::optional<std::chrono::seconds> patience,
 
   const int patience_ms = patience ? static_cast<int>(std::chrono::milliseconds(*patience).count()) : -1;
   ChildResult result;
+  std::string attachment;
   for (MessageHeader header{}; receive(reading, patience_ms, reinterpret_cast<char*>(&header), sizeof header);) {
     if (header.size > 256 * kMiB) fail("a child process answers with more than 256 MiB");
     std::string text(header.size, '\0');
     if (!receive(reading, patience_ms, text.data(), text.size())) break;
-    if (header.kind == MessageHeader::Kind::place) {
-      result.last_place = std::move(text);
+    if (header.kind == Kind::place || header.kind == Kind::attachment) {
+      (header.kind == Kind::place ? result.last_place : attachment) = std::move(text);
       continue;
     }
     leavers.pids.push_back(child);
-    if (header.kind != MessageHeader::Kind::answer) throw Error(text);
-    result.answer = std::move(text);
+    if (header.kind != Kind::answer) throw Error(text);
+    result.answer = {std::move(text), std::move(attachment)};
     break;
   }
   return result;

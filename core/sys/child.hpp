@@ -13,9 +13,15 @@ namespace rocport::inline core {
 // Tells the parent what the child is about to touch, and so that it is still alive.
 using Progress = std::function<void(std::string_view place)>;
 
+struct ChildAnswer {
+  std::string text;
+  // Something large, kept apart because each copy of it costs a page fault for every 4 KiB.
+  std::string attachment;
+};
+
 struct ChildResult {
   // Nothing if the child stalled.
-  std::optional<std::string> answer;
+  std::optional<ChildAnswer> answer;
   std::string last_place;
 };
 
@@ -23,6 +29,6 @@ struct ChildResult {
 // meanwhile. With no patience given it is waited for, and keeps our output. An error that `work` throws is thrown
 // again.
 ChildResult run_in_child(std::optional<std::chrono::seconds> patience,
-                         const std::function<std::string(const Progress&)>& work);
+                         const std::function<ChildAnswer(const Progress&)>& work);
 
 }  // namespace rocport::core

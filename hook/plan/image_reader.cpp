@@ -38,7 +38,7 @@ ImageFindings read_image(const Image& image, const Container& container, const G
   // Each attempt leaves out what an earlier one hung in.
   for (ImageFindings findings;;) {
     if (!wants_groups && !terms) return findings;
-    const ChildResult result = run_in_child(kPatience, [&](const Progress& progress) {
+    ChildResult result = run_in_child(kPatience, [&](const Progress& progress) {
       enter_phase(Phase::image_reader);
       if (wants_groups) {
         progress(kGroupsPlace);
@@ -50,9 +50,13 @@ ImageFindings read_image(const Image& image, const Container& container, const G
         findings.rocm_trouble = trouble_of(
             [&] { findings.rocm = choose_rocm(*terms, container, image, paths, progress, findings.fresh_scans); });
       }
-      return encode_fields(findings, findings.rocm.loader_cache.size());
+      return ChildAnswer{encode_fields(findings), std::move(findings.rocm.loader_cache)};
     });
-    if (result.answer) return decode_fields<ImageFindings>(*result.answer);
+    if (result.answer) {
+      findings = decode_fields<ImageFindings>(result.answer->text);
+      findings.rocm.loader_cache = std::move(result.answer->attachment);
+      return findings;
+    }
     if (!terms || result.last_place == kGroupsPlace) {
       findings.group_trouble = describe_hung({std::string(kGroupsPlace)});
       wants_groups = false;

@@ -13,7 +13,16 @@ namespace rocport::hook {
 namespace {
 
 // In a longer folder it is quicker to try each name that is wanted than to read them all.
-constexpr std::size_t kMostListed = 2000;
+constexpr std::size_t kMostListed = 3000;
+
+std::uint16_t hash_of(std::string_view name) {
+  return std::hash<std::string_view>()(name);
+}
+
+// Those that find_core_library() and require_native_glibc() look through.
+bool is_telling(std::string_view name) {
+  return is_core_library(name) || name.starts_with("ld-musl") || contains(name, "-linux-gnu");
+}
 
 }  // namespace
 
@@ -29,8 +38,11 @@ ImageLibraries::ImageLibraries(const Image& image)
     const struct stat status = status_of(folder);
     if (std::ranges::any_of(seen, [&](const struct stat& other) { return same_file(status, other); })) continue;
     seen.push_back(status);
-    ImageListing listing = list_image_folder(folder, kMostListed);
-    folders_.push_back({path, std::move(folder), std::move(listing)});
+    Folder& added = folders_.emplace_back(Folder{path, std::move(folder)});
+    added.listing = list_image_folder(added.handle, kMostListed, [&](std::string_view name) {
+      added.hashes.set(hash_of(name));
+      return is_telling(name);
+    });
   }
 }
 
@@ -40,9 +52,9 @@ std::vector<std::string> ImageLibraries::candidates(const std::string& soname) c
     // A handful at most in any real cache; the bound keeps a made-up one from costing a look-up for each entry.
     if (entry.hardware == 0 && paths.size() < 8) paths.emplace_back(entry.path);
   }
-  for (const auto& [path, folder, listing] : folders_) {
-    const bool has = listing.whole ? std::ranges::binary_search(listing.names, soname) : !!find_below(folder, soname);
-    if (has) paths.push_back(fmt::format("{}/{}", path, soname));
+  for (const Folder& folder : folders_) {
+    const bool may_have = folder.listing.whole ? folder.hashes[hash_of(soname)] : !!find_below(folder.handle, soname);
+    if (may_have) paths.push_back(fmt::format("{}/{}", folder.path, soname));
   }
   return paths;
 }

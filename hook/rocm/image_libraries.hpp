@@ -1,5 +1,7 @@
 #pragma once
 
+#include <bitset>
+
 #include "hook/image.hpp"
 #include "hook/rocm/elf.hpp"
 #include "hook/rocm/loader_cache.hpp"
@@ -38,6 +40,8 @@ class ImageLibraries {
     std::string path;
     Fd handle;
     ImageListing listing;
+    // Of all its names. Keeping and sorting the names would take half a percent of a start.
+    std::bitset<1 << 16> hashes;
   };
 
   std::vector<std::string> candidates(const std::string& soname) const;

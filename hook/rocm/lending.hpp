@@ -70,11 +70,11 @@ struct RocmPlan {
   std::vector<ImageWrite> for_ldconfig;
   ImageWrite opencl_vendor;
 
-  // What the mounting needs.
+  // What the mounting needs, but for the loader cache, which leaves a child as an attachment.
   static auto fields(auto& self) {
     return std::tie(self.summary, self.notes, self.tree, self.covers_own_path, self.leaves_no_trace, self.side_files,
-                    self.names_table, self.loader_cache, self.tools, self.tool_folder, self.moves_cache,
-                    self.empty_cache, self.for_ldconfig, self.opencl_vendor);
+                    self.names_table, self.tools, self.tool_folder, self.moves_cache, self.empty_cache,
+                    self.for_ldconfig, self.opencl_vendor);
   }
 };
 

@@ -177,12 +177,14 @@ LoaderCache parse_loader_cache(std::string_view bytes, std::string_view name) {
 }
 
 void sort_for_loader(LoaderCache& cache) {
-  // Usually one or two sorted runs.
-  const auto unsorted = std::ranges::is_sorted_until(cache.entries, comes_before);
-  if (!std::is_sorted(unsorted, cache.entries.end(), comes_before)) {
-    std::stable_sort(unsorted, cache.entries.end(), comes_before);
-  }
-  std::ranges::inplace_merge(cache.entries, unsorted, comes_before);
+  if (!std::ranges::is_sorted(cache.entries, comes_before)) std::ranges::stable_sort(cache.entries, comes_before);
+}
+
+LoaderCache merge_caches(const std::vector<LoaderCache::Entry>& first, const LoaderCache& second) {
+  LoaderCache merged{.hardware_folders = second.hardware_folders};
+  merged.entries.reserve(first.size() + second.entries.size());
+  std::ranges::merge(first, second.entries, std::back_inserter(merged.entries), comes_before);
+  return merged;
 }
 
 std::span<const LoaderCache::Entry> entries_named(const LoaderCache& cache, std::string_view name) {
@@ -191,33 +193,30 @@ std::span<const LoaderCache::Entry> entries_named(const LoaderCache& cache, std:
   return {first, last};
 }
 
-std::string write_loader_cache(LoaderCache cache) {
-  sort_for_loader(cache);
+std::string write_loader_cache(const LoaderCache& cache) {
   const std::size_t strings_start = sizeof(NewHeader) + cache.entries.size() * sizeof(NewEntry);
-  std::string strings;
-  std::size_t most = 0;
-  for (const LoaderCache::Entry& entry : cache.entries) most += entry.path.size() + 1;
-  strings.reserve(most + 4);
+  std::string bytes;
+  // Room that is never written costs nothing.
+  bytes.reserve(8 * strings_start);
+  bytes.resize(strings_start);
   const auto store = [&](std::string_view text) {
-    const auto offset = static_cast<std::uint32_t>(strings_start + strings.size());
-    strings.append(text).push_back('\0');
+    const auto offset = static_cast<std::uint32_t>(bytes.size());
+    bytes.append(text).push_back('\0');
     return offset;
   };
-  std::string bytes(sizeof(NewHeader), '\0');
-  bytes.reserve(strings_start + strings.capacity());
-  for (const LoaderCache::Entry& entry : cache.entries) {
+  for (std::size_t at = sizeof(NewHeader); const LoaderCache::Entry& entry : cache.entries) {
     const std::uint32_t path = store(entry.path);
     const std::uint32_t name =
         entry.path.ends_with(entry.name) ? path + entry.path.size() - entry.name.size() : store(entry.name);
-    append_record(bytes, NewEntry{{entry.flags, name, path}, 0, entry.hardware});
+    const NewEntry record{{entry.flags, name, path}, 0, entry.hardware};
+    std::memcpy(&bytes[std::exchange(at, at + sizeof record)], &record, sizeof record);
   }
   std::string folders;
   for (const std::string_view folder : cache.hardware_folders) append_record(folders, store(folder));
-  strings.resize((strings.size() + 3) / 4 * 4);
-  bytes += strings;
+  bytes.resize((bytes.size() + 3) / 4 * 4);
 
   NewHeader header{.entry_count = static_cast<std::uint32_t>(cache.entries.size()),
-                   .strings_size = static_cast<std::uint32_t>(strings.size()),
+                   .strings_size = static_cast<std::uint32_t>(bytes.size() - strings_start),
                    .byte_order = kLittleEndian};
   kNewMagic.copy(header.magic.data(), header.magic.size());
   if (!folders.empty()) {

@@ -35,8 +35,11 @@ void sort_for_loader(LoaderCache& cache);
 // `cache` must be sorted.
 std::span<const LoaderCache::Entry> entries_named(const LoaderCache& cache, std::string_view name);
 
-// The new format, sorted.
-std::string write_loader_cache(LoaderCache cache);
+// Both must be sorted. Of equal names those of `first` win.
+LoaderCache merge_caches(const std::vector<LoaderCache::Entry>& first, const LoaderCache& second);
+
+// The new format. `cache` must be sorted.
+std::string write_loader_cache(const LoaderCache& cache);
 
 // The flags of a library for this machine.
 std::int32_t native_library_flags();

@@ -40,7 +40,7 @@ bool keeps_own(const ImageFacts& image, const std::string& name) {
 std::vector<std::string> plan_libraries(RocmPlan& plan, const Fit& fit, const ImageFacts& image) {
   std::vector<std::string> paths;
   for (const std::string& path : fit.libraries) {
-    const std::string name = base_name(path);
+    const std::string name(last_name(path));
     // PyTorch tries this name before the copy in the amdsmi package, and would end up with both.
     if (name == kSmiLibrary && image.has_own_smi) continue;
     if (!keeps_own(image, name)) paths.push_back(fmt::format("{}/{}", kUsualPlace, path));
@@ -61,12 +61,10 @@ std::vector<std::string> plan_libraries(RocmPlan& plan, const Fit& fit, const Im
 
 // The loader tries only the first entry of a name, so ours go before any that the image has and cannot use.
 std::string extended_cache(const LoaderCache& own, const std::vector<std::string>& paths) {
-  LoaderCache cache{.hardware_folders = own.hardware_folders};
-  cache.entries.reserve(paths.size() + own.entries.size());
-  for (const std::string& path : paths) cache.entries.push_back({last_name(path), path, native_library_flags()});
-  sort_for_loader(cache);
-  cache.entries.insert(cache.entries.end(), own.entries.begin(), own.entries.end());
-  return write_loader_cache(std::move(cache));
+  LoaderCache ours;
+  for (const std::string& path : paths) ours.entries.push_back({last_name(path), path, native_library_flags()});
+  sort_for_loader(ours);
+  return write_loader_cache(merge_caches(ours.entries, own));
 }
 
 // For a later ldconfig, and the same for every tree. The image's folders come first, so that a package installed

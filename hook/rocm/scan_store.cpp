@@ -29,9 +29,7 @@ std::string scan_path(const HostPaths& paths, const std::string& tree) {
 }  // namespace
 
 std::string encode_scan(const TreeScan& scan) {
-  std::string bytes(kScanFormat);
-  put_field(bytes, scan);
-  return bytes;
+  return std::string(kScanFormat) + encode_fields(scan);
 }
 
 TreeScan decode_scan(std::string_view bytes) {

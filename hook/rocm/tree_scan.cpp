@@ -18,9 +18,9 @@ namespace rocport::hook {
 namespace {
 
 // An upgrade replaces or rewrites a file, and either moves its ctime.
-void fold_in(std::uint64_t& fingerprint, const std::string& path) {
+void fold_in(std::uint64_t& fingerprint, const char* path, int folder = AT_FDCWD) {
   struct stat status {};
-  stat(path.c_str(), &status);
+  fstatat(folder, path, &status, 0);
   for (const std::uint64_t value : std::array<std::uint64_t, 4>{
            status.st_ino, static_cast<std::uint64_t>(status.st_size), static_cast<std::uint64_t>(status.st_ctim.tv_sec),
            static_cast<std::uint64_t>(status.st_ctim.tv_nsec)}) {
@@ -61,7 +61,7 @@ class TreeScanner {
 
   void watch(const std::string& path) {
     scan_.watched_paths.push_back(path);
-    fold_in(scan_.fingerprint, path);
+    fold_in(scan_.fingerprint, path.c_str());
   }
 
   // None for a dangling link, a script, or code for a GPU or another processor.
@@ -138,9 +138,7 @@ class TreeScanner {
         if (version.library == soname) need.versions.push_back(version.version);
       }
       std::ranges::sort(need.versions);
-      std::string key;
-      put_field(key, need);
-      const auto [known, is_new] = known_needs_.try_emplace(std::move(key), scan_.needs.size());
+      const auto [known, is_new] = known_needs_.try_emplace(encode_fields(need), scan_.needs.size());
       if (is_new) scan_.needs.push_back(std::move(need));
       scan_.files[file].needs.push_back(known->second);
     }
@@ -175,7 +173,12 @@ TreeScan scan_tree(const std::string& tree, const std::function<void()>& on_file
 
 bool is_current(const TreeScan& scan) {
   std::uint64_t fingerprint = 0;
-  for (const std::string& path : scan.watched_paths) fold_in(fingerprint, path);
+  // Nearly all are in this folder, which need not be walked to each time.
+  const std::string prefix = scan.tree + "/lib/";
+  const Fd libraries = try_open(prefix, O_PATH);
+  for (const std::string& path : scan.watched_paths) {
+    fold_in(fingerprint, path.c_str() + (path.starts_with(prefix) ? prefix.size() : 0), libraries.get());
+  }
   return !scan.watched_paths.empty() && fingerprint == scan.fingerprint;
 }
 

@@ -76,6 +76,7 @@ TEST_CASE("our order is ldconfig's") {
   LoaderCache ours = theirs;
   std::ranges::stable_sort(ours.entries, {}, &LoaderCache::Entry::name);
   REQUIRE(ours.entries != theirs.entries);
+  sort_for_loader(ours);
   const std::string written = write_loader_cache(ours);
   CHECK(parse_loader_cache(written, "cache").entries == theirs.entries);
 }
@@ -87,6 +88,7 @@ TEST_CASE("every entry written is found again, the earlier of two first") {
     LoaderCache cache{.hardware_folders = {"x86-64-v3"}};
     for (const std::string& name : names) cache.entries.push_back({name, "/first", 0x303});
     for (const std::string& name : names) cache.entries.push_back({name, "/second", 0x303});
+    sort_for_loader(cache);
     const std::string bytes = write_loader_cache(cache);
     const LoaderCache read = parse_loader_cache(bytes, "cache");
     RC_ASSERT(read.hardware_folders == cache.hardware_folders);
