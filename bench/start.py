@@ -78,8 +78,10 @@ def fresh_root(host: Host, image: str) -> Case:
 
 def time_run(host: Host, config: dict[str, Any], what: str, image: str, target: float) -> None:
     config = for_image(config, image)
-    plain, ours, _ = time_in_turn(host, [bundle_case(host, "/usr/sbin/runc", "run", config, None),
-                                         bundle_case(host, SHIM, "run", config, "1"), fresh_root(host, image)], 200)
+    # Each run follows the same step, so that neither pays for what the kernel still clears away after the other.
+    fresh = fresh_root(host, image)
+    plain, _, ours, _ = time_in_turn(host, [bundle_case(host, "/usr/sbin/runc", "run", config, None), fresh,
+                                            bundle_case(host, SHIM, "run", config, "1"), fresh], 200)
     report(f"runc run with {what}: longer by", 100 * (ours.milliseconds / plain.milliseconds - 1), "%", target)
     report("  runc run without", plain.milliseconds, "ms")
 

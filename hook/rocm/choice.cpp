@@ -105,9 +105,8 @@ class Chooser {
               .own_rocm = own.path};
     if (is_automatic() && !own.path.empty()) return;
     try {
-      const ImageLibraries& libraries = libraries_.emplace(image_);
+      const ImageLibraries& libraries = libraries_.emplace(image_, facts_.cache);
       if (own.path.empty()) facts_.own_rocm = libraries.find_core_library();
-      facts_.cache = libraries.cache();
       facts_.library_folders = libraries.folders();
     } catch (const Error& error) {
       image_error_ = error.what();
@@ -123,7 +122,7 @@ class Chooser {
       const std::optional<TreeScan> stored = stored_scan(paths_, tree.path);
       const TreeScan& scan =
           stored ? *stored : fresh_.emplace_back(scan_tree(tree.path, [&] { progress_(tree.path); }));
-      const auto is_core = [](const Offer& offer) { return is_core_library(base_name(offer.path)); };
+      const auto is_core = [](const Offer& offer) { return is_core_library(last_name(offer.path)); };
       // What is left of a removed release is no stand-in for one that does not fit.
       if (!refusals_.empty() && std::ranges::none_of(scan.libraries, is_core)) return std::nullopt;
       progress_("");

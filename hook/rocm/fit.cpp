@@ -153,7 +153,7 @@ Fit fit_tree(const TreeScan& scan, const LibraryLookup& image_library) {
   Loader loader(scan, image_library);
   std::vector<Fault> vetoes;
   for (const Offer& offer : scan.libraries) {
-    if (is_core_library(base_name(offer.path))) {
+    if (is_core_library(last_name(offer.path))) {
       std::ranges::move(loader.load(offer.file).faults, std::back_inserter(vetoes));
     }
   }
@@ -182,7 +182,7 @@ Fit fit_tree(const TreeScan& scan, const LibraryLookup& image_library) {
   fit.libraries = sift(scan.libraries);
   fit.tools = sift(scan.tools);
   sift(scan.helpers);
-  for (const std::string& path : fit.libraries) fit.side_libraries.erase(base_name(path));
+  for (const std::string& path : fit.libraries) fit.side_libraries.erase(std::string(last_name(path)));
 
   constexpr std::size_t most_notes = 5;
   std::vector<std::string> others;

@@ -26,10 +26,11 @@ bool is_telling(std::string_view name) {
 
 }  // namespace
 
-ImageLibraries::ImageLibraries(const Image& image)
+ImageLibraries::ImageLibraries(const Image& image, LoaderCache& cache)
     : image_(image),
       cache_bytes_(read_image_file(image.find(kLoaderCachePath), kLoaderCachePath).value_or("")),
-      cache_(parse_loader_cache(cache_bytes_, "the image's /etc/ld.so.cache")) {
+      cache_(cache) {
+  cache_ = parse_loader_cache(cache_bytes_, "the image's /etc/ld.so.cache");
   sort_for_loader(cache_);
   std::vector<struct stat> seen;
   for (const std::string& path : default_library_folders()) {

@@ -16,7 +16,8 @@ struct ImageLibrary {
 // The libraries that an image has of its own, found as its loader would find them.
 class ImageLibraries {
  public:
-  explicit ImageLibraries(const Image& image);
+  // `cache` becomes the image's loader cache, sorted. It is good for as long as this object lives.
+  ImageLibraries(const Image& image, LoaderCache& cache);
   ImageLibraries(const ImageLibraries&) = delete;
   ImageLibraries& operator=(const ImageLibraries&) = delete;
 
@@ -28,9 +29,6 @@ class ImageLibraries {
 
   // Fails, saying what the image has instead.
   void require_native_glibc() const;
-
-  // Sorted.
-  const LoaderCache& cache() const { return cache_; }
 
   // The loader's default folders that the image has.
   std::vector<std::string> folders() const;
@@ -48,7 +46,7 @@ class ImageLibraries {
 
   const Image& image_;
   std::string cache_bytes_;
-  LoaderCache cache_;
+  LoaderCache& cache_;
   std::vector<Folder> folders_;
 };
 

@@ -14,10 +14,6 @@ namespace {
 constexpr std::string_view kBareLibdrm = "libdrm_amdgpu.so";
 constexpr const char* kLibdrm = "libdrm_amdgpu.so.1";
 
-std::string_view last_name(std::string_view path) {
-  return path.substr(path.rfind('/') + 1);
-}
-
 // The image's own win, unless they belong to a ROCm that the container has asked to have replaced.
 std::optional<ImageLibrary> library_that_wins(const ImageFacts& image, const std::string& soname) {
   const bool replaces_own = !image.own_rocm.empty();
