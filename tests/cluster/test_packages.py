@@ -127,7 +127,9 @@ def test_a_hook_folder_that_is_noexec_is_named_with_its_remedy(in_image):
 
 
 def test_the_hook_is_delivered_and_withdrawn_with_the_spec(host, in_image):
-    spec = host.write("/run/cdi/rocport.json", "{}")
+    host.run("rocport", "cdi", "generate")
+    spec = host.path("/run/cdi/rocport.json")
+    assert spec.exists()
     hook = host.path("/opt/rocport/rocport-hook")
     started = in_image(["--detach", "--user=0", "--cap-drop=ALL", "--read-only", "--volume=/run/cdi:/run/cdi",
                         "--volume=/opt/rocport:/opt/rocport"], "deliver-hook", "/opt/rocport")
