@@ -22,13 +22,14 @@ namespace rocport::hook {
 namespace {
 
 // By what takes them away. Architectures lack some; libseccomp then skips the name.
-constexpr std::array kAlways = {
-    "read", "pread64", "write", "writev", "close", "openat", "openat2", "fcntl", "getdents64", "lseek", "newfstatat",
-    "fstat", "statx", "fstatfs", "readlink", "readlinkat", "access", "faccessat", "faccessat2", "getcwd", "poll",
-    "ppoll", "getpid", "getppid", "gettid", "getuid", "geteuid", "wait4", "capget", "capset", "seccomp",
-    // The C library's own
-    "brk", "mmap", "mremap", "munmap", "madvise", "futex", "getrandom", "clock_gettime", "clock_nanosleep", "mprotect",
-    "sigaltstack", "rt_sigprocmask", "rt_sigreturn", "restart_syscall", "set_robust_list", "exit", "exit_group"};
+constexpr std::array kAlways = {"read", "pread64", "write", "writev", "close", "openat", "openat2", "fcntl",
+                                "getdents64", "lseek", "newfstatat", "fstat", "statx", "fstatfs", "readlink",
+                                "readlinkat", "access", "faccessat", "faccessat2", "getcwd", "poll", "ppoll", "getpid",
+                                "getppid", "gettid", "getuid", "geteuid", "wait4", "capget", "capset", "seccomp",
+                                // The C library's own
+                                "brk", "mmap", "mremap", "munmap", "madvise", "futex", "getrandom", "clock_gettime",
+                                "clock_nanosleep", "mprotect", "sigaltstack", "rt_sigprocmask", "rt_sigreturn",
+                                "restart_syscall", "set_robust_list", "rseq", "rt_sigaction", "exit", "exit_group"};
 constexpr std::array kChanging = {"flock",     "fsync",     "mkdir",  "mkdirat",  "mknodat",   "linkat",
                                   "link",      "symlinkat", "rename", "renameat", "renameat2", "unlink",
                                   "unlinkat",  "chmod",     "fchmod", "fchmodat", "fchown",    "fchownat",
@@ -37,6 +38,12 @@ constexpr std::array kMounting = {"open_tree", "move_mount", "mount_setattr", "f
                                   "fsconfig",  "fsmount",    "mount",         "umount2"};
 constexpr std::array kReaching = {"setns", "bpf", "pidfd_open", "pidfd_getfd"};
 constexpr std::array kBecoming = {"setfsuid", "setfsgid", "setgroups", "pipe2"};
+
+// The C library's flags for each. Neither makes a namespace.
+constexpr scmp_arg_cmp kFork{0, SCMP_CMP_EQ, CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD};
+constexpr scmp_arg_cmp kThread{0, SCMP_CMP_EQ,
+                               CLONE_VM | CLONE_FS | CLONE_FILES | CLONE_SYSVSEM | CLONE_SIGHAND | CLONE_THREAD |
+                                   CLONE_SETTLS | CLONE_PARENT_SETTID | CLONE_CHILD_CLEARTID};
 
 class CallFilter {
  public:
@@ -61,6 +68,9 @@ class CallFilter {
     }
     return *this;
   }
+
+  // No filter can see its flags. This answer makes the C library use clone instead.
+  void without_clone3() { require(seccomp_rule_add(filter_.get(), SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(clone3), 0)); }
 
   std::string definition(std::string_view phase) const {
     const Fd code(memfd_create("filter", 0));
@@ -90,13 +100,17 @@ std::string filters_header() {
   start.with(kAlways).with(kChanging).with(kMounting).with(kReaching).with(kBecoming);
   // For the system log.
   start.with("socket", {{0, SCMP_CMP_EQ, AF_UNIX, 0}, {1, SCMP_CMP_EQ, SOCK_DGRAM | SOCK_CLOEXEC, 0}});
-  // For run_in_child(): the C library's fork, which shares nothing and makes no namespace.
-  start.with("clone", {{0, SCMP_CMP_EQ, CLONE_CHILD_SETTID | CLONE_CHILD_CLEARTID | SIGCHLD, 0}});
+  start.with("clone", {kFork}).with("clone", {kThread}).without_clone3();
   start.with("prctl", {{0, SCMP_CMP_EQ, PR_SET_PDEATHSIG, 0}});
   return "#include <linux/filter.h>\n" + start.definition("start") +
          CallFilter(false).with(kReaching).with(kBecoming).with("clone").definition("inside_container") +
          CallFilter(false).with(kReaching).with(kMounting).definition("planner") +
-         CallFilter(false).with(kChanging).with(kBecoming).with("clone").with("socket").definition("image_reader");
+         CallFilter(false)
+             .with(kChanging)
+             .with(kBecoming)
+             .with("clone", {kFork})
+             .with("socket")
+             .definition("image_reader");
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #include "hook/rocm/choice.hpp"
 
 #include <algorithm>
+#include <future>
 #include <set>
 
 #include "core/sys/error.hpp"
@@ -119,27 +120,36 @@ class Chooser {
   std::optional<RocmPlan> try_tree(const RocmTree& tree) {
     if (!tried_.insert(tree.path).second || !may_touch(tree.path)) return std::nullopt;
     try {
-      const std::optional<TreeScan> stored = stored_scan(paths_, tree.path);
-      const TreeScan& scan =
-          stored ? *stored : fresh_.emplace_back(scan_tree(tree.path, [&] { progress_(tree.path); }));
-      const auto is_core = [](const Offer& offer) { return is_core_library(last_name(offer.path)); };
-      // What is left of a removed release is no stand-in for one that does not fit.
-      if (!refusals_.empty() && std::ranges::none_of(scan.libraries, is_core)) return std::nullopt;
-      progress_("");
-      if (!image_error_.empty()) throw Error(image_error_);
-      if (!scan.files.empty()) libraries_.value().require_native_glibc();
-      RocmPlan plan = plan_rocm(tree, scan, facts_);
-      if (!hung_.empty()) plan.notes.push_back(describe_hung(hung_));
-      plan.notes.insert(plan.notes.end(), refusals_.begin(), refusals_.end());
-      if (cut_short_ && !plan.replaces_own) {
-        plan.notes.emplace_back(
-            "the image is too large to search it all for a ROCm of its own; if it has one, set rocport.rocm=none");
+      if (const std::optional<TreeScan> stored = stored_scan(paths_, tree.path)) {
+        // To check each file of the tree takes as long as to plan, so both go on at once.
+        auto current = std::async([&] { return is_current(*stored); });
+        auto plan = std::async(std::launch::deferred, [&] { return plan_with(tree, *stored); });
+        plan.wait();
+        progress_(tree.path);
+        if (current.get()) return plan.get();
       }
-      return plan;
+      return plan_with(tree, fresh_.emplace_back(scan_tree(tree.path, [&] { progress_(tree.path); })));
     } catch (const Error& error) {
       refusals_.push_back(fmt::format("the host's {} cannot serve this image: {}", describe(tree), error.what()));
       return std::nullopt;
     }
+  }
+
+  std::optional<RocmPlan> plan_with(const RocmTree& tree, const TreeScan& scan) const {
+    const auto is_core = [](const Offer& offer) { return is_core_library(last_name(offer.path)); };
+    // What is left of a removed release is no stand-in for one that does not fit.
+    if (!refusals_.empty() && std::ranges::none_of(scan.libraries, is_core)) return std::nullopt;
+    progress_("");
+    if (!image_error_.empty()) throw Error(image_error_);
+    if (!scan.files.empty()) libraries_.value().require_native_glibc();
+    RocmPlan plan = plan_rocm(tree, scan, facts_);
+    if (!hung_.empty()) plan.notes.push_back(describe_hung(hung_));
+    plan.notes.insert(plan.notes.end(), refusals_.begin(), refusals_.end());
+    if (cut_short_ && !plan.replaces_own) {
+      plan.notes.emplace_back(
+          "the image is too large to search it all for a ROCm of its own; if it has one, set rocport.rocm=none");
+    }
+    return plan;
   }
 
   RocmPlan without_tree() const {
@@ -181,6 +191,7 @@ RocmPlan choose_rocm(const RocmSearchTerms& terms, const Container& container, c
   // Static, so that the child's exit frees it in one step.
   static Chooser chooser(terms.request, image, paths, terms.hung, progress, fresh);
   RocmPlan plan = chooser.choose(container, terms.prefixes);
+  progress("");
   plan.leaves_no_trace = terms.is_build_step;
   if (!plan.tree.empty() && !plan.leaves_no_trace) plan_writes(plan, container, image);
   return plan;

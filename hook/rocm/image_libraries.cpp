@@ -33,7 +33,9 @@ ImageLibraries::ImageLibraries(const Image& image, LoaderCache& cache)
   cache_ = parse_loader_cache(cache_bytes_, "the image's /etc/ld.so.cache");
   sort_for_loader(cache_);
   std::vector<struct stat> seen;
-  for (const std::string& path : default_library_folders()) {
+  const std::vector<std::string> defaults = default_library_folders();
+  folders_.reserve(defaults.size());
+  for (const std::string& path : defaults) {
     Fd folder = image.find(path);
     if (!folder) continue;
     const struct stat status = status_of(folder);

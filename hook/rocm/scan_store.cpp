@@ -43,7 +43,7 @@ TreeScan decode_scan(std::string_view bytes) {
 std::optional<TreeScan> stored_scan(const HostPaths& paths, const std::string& tree) {
   try {
     const auto bytes = read_file_if_present(scan_path(paths, tree), 16 * kMiB);
-    if (TreeScan scan = bytes ? decode_scan(*bytes) : TreeScan(); scan.tree == tree && is_current(scan)) return scan;
+    if (TreeScan scan = bytes ? decode_scan(*bytes) : TreeScan(); scan.tree == tree) return scan;
   } catch (const Error&) {
     // As with none.
   }

@@ -13,8 +13,8 @@ namespace rocport::hook {
 std::string encode_scan(const TreeScan& scan);
 TreeScan decode_scan(std::string_view bytes);
 
-// Scans are kept under /run/rocport until a file that they rest on changes. A store that cannot be read or written only
-// costs time.
+// Scans are kept under /run/rocport; is_current() tells whether one still holds. A store that cannot be read or written
+// only costs time.
 std::optional<TreeScan> stored_scan(const HostPaths& paths, const std::string& tree);
 void store_scan(const HostPaths& paths, const TreeScan& scan);
 

@@ -105,3 +105,15 @@ def test_powers_and_calls_go_phase_by_phase(host):
     assert at(planner, "config.toml") == ({"SETUID", "SETGID", "DAC_OVERRIDE", "DAC_READ_SEARCH"}, 1)
     assert at(reader, "/etc/group") == ({"DAC_READ_SEARCH"}, 1)
     assert "config.toml" not in own and "topology" not in own
+
+
+def test_a_later_start_checks_the_tree_in_a_thread_that_the_filters_allow(host):
+    tree = rocm.install(host)
+    config = asking(rocm.slim_image(host))
+    bundles.run(host, config, "hook")
+    assert results(bundles.run(host, bundles.wrap_hook(config, "strace", "-ffo/tmp/trace"), "none").stdout) == opens(128)
+    *_, reader, thread = (trace.read_text() for trace in sorted(host.path("/tmp").glob("trace.*"),
+                                                                key=lambda path: int(path.suffix[1:])))
+    assert re.search(r"^clone3\(.* ENOSYS", reader, re.MULTILINE) and "EPERM" not in reader + thread
+    assert f'"{tree}/lib/"' in thread and '"libhsa-runtime64.so.1"' in thread
+    assert not re.search(rf'^openat\(.*"{tree}/lib/lib', reader, re.MULTILINE), "the stored scan serves"
