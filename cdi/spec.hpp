@@ -2,7 +2,6 @@
 
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "cdi/claims.hpp"
 #include "core/host/inventory.hpp"

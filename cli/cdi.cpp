@@ -3,7 +3,6 @@
 #include "cdi/validate.hpp"
 #include "cli/commands.hpp"
 #include "core/sys/error.hpp"
-#include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 

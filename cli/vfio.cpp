@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "cdi/spec.hpp"
 #include "cdi/spec_file.hpp"
 #include "cdi/validate.hpp"
 #include "cdi/writer.hpp"

@@ -5,7 +5,6 @@
 #include <string_view>
 #include <tuple>
 #include <type_traits>
-#include <vector>
 
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"

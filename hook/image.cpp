@@ -1,7 +1,6 @@
 #include "hook/image.hpp"
 
 #include <linux/magic.h>
-#include <unistd.h>
 
 #include <algorithm>
 

@@ -1,7 +1,6 @@
 #include "hook/mounts.hpp"
 
 #include <sys/mount.h>
-#include <unistd.h>
 
 #include "core/sys/error.hpp"
 #include "core/sys/root.hpp"

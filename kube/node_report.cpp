@@ -1,7 +1,6 @@
 #include "kube/node_report.hpp"
 
 #include <algorithm>
-#include <tuple>
 
 #include "core/sys/error.hpp"
 #include "core/sys/json.hpp"

@@ -12,7 +12,7 @@ namespace {
 
 constexpr int kRecordsFormat = 1;
 
-// In the order of Form.
+// In the order of FileKind.
 constexpr std::array<std::string_view, 4> kFormNames = {"json", "toml", "hook", "go-template"};
 
 UndoRecord record_from(const Json& entry) {

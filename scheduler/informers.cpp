@@ -1,7 +1,5 @@
 #include "scheduler/informers.hpp"
 
-#include <algorithm>
-
 #include "core/sys/json.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"

@@ -3,8 +3,6 @@
 #include <poll.h>
 #include <sys/eventfd.h>
 
-#include <algorithm>
-
 #include "core/sys/error.hpp"
 
 namespace rocport::agent {

@@ -9,7 +9,6 @@
 #include "core/sys/files.hpp"
 #include "core/sys/lock.hpp"
 #include "core/sys/output.hpp"
-#include "core/sys/text.hpp"
 #include "usage/ledger.hpp"
 
 namespace rocport::agent {

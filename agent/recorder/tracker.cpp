@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "core/sys/error.hpp"
-
 namespace rocport::agent {
 namespace {
 

@@ -1,8 +1,6 @@
 // Which doors each engine has open.
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "cli/doctor/checks.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"

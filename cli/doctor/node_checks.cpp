@@ -3,7 +3,6 @@
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <set>
 
 #include "cli/doctor/checks.hpp"

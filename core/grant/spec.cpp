@@ -1,7 +1,6 @@
 #include "core/grant/spec.hpp"
 
 #include <algorithm>
-#include <array>
 #include <cstring>
 
 #include "core/grant/hook_entry.hpp"

@@ -9,7 +9,6 @@
 #include "core/host/sensors.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
-#include "core/sys/text.hpp"
 
 namespace rocport::inline core {
 namespace {

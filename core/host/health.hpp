@@ -6,7 +6,6 @@
 #include <set>
 #include <string>
 #include <string_view>
-#include <vector>
 
 #include "core/host/paths.hpp"
 #include "core/sys/timed_reader.hpp"

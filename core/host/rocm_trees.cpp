@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "core/sys/files.hpp"
-#include "core/sys/text.hpp"
 
 namespace rocport::inline core {
 namespace {

@@ -2,11 +2,9 @@
 
 #include <algorithm>
 
-#include "core/grant/spec.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
-#include "core/sys/text.hpp"
 
 namespace rocport::inline core {
 namespace {

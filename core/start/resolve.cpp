@@ -12,7 +12,6 @@
 #include "core/start/docker_record.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
-#include "core/sys/text.hpp"
 
 namespace rocport::inline core {
 namespace {

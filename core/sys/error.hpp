@@ -5,7 +5,6 @@
 #include <cerrno>
 #include <stdexcept>
 #include <string>
-#include <string_view>
 
 namespace rocport::inline core {
 

@@ -3,7 +3,6 @@
 #include <sys/file.h>
 #include <sys/sysmacros.h>
 
-#include <algorithm>
 #include <thread>
 
 #include "core/sys/back_off.hpp"

@@ -4,7 +4,6 @@
 #include <system_error>
 
 #include "core/start/access.hpp"
-#include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 

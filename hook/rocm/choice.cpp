@@ -5,7 +5,6 @@
 #include <set>
 
 #include "core/sys/error.hpp"
-#include "core/sys/files.hpp"
 #include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
 #include "hook/plan/image_files.hpp"

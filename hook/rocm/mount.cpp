@@ -1,9 +1,6 @@
 #include "hook/rocm/mount.hpp"
 
-#include <linux/magic.h>
 #include <unistd.h>
-
-#include <algorithm>
 
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
