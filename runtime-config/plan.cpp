@@ -20,7 +20,8 @@ Layer read_layer(FileKind form, const std::string& file) {
 }
 
 Json merged(const std::vector<Layer>& layers) {
-  Json whole = Json::object();
+  // Sorted, as a TOML file's keys come: an ordered object would be searched from its start for each key.
+  nlohmann::json whole = nlohmann::json::object();
   for (const Layer& layer : layers) whole.merge_patch(layer.keys);
   return whole;
 }
