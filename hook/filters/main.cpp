@@ -22,14 +22,14 @@ namespace rocport::hook {
 namespace {
 
 // By what takes them away. Architectures lack some; libseccomp then skips the name.
-constexpr std::array kAlways = {"read", "pread64", "write", "writev", "close", "openat", "openat2", "fcntl",
-                                "getdents64", "lseek", "newfstatat", "fstat", "statx", "fstatfs", "readlink",
-                                "readlinkat", "access", "faccessat", "faccessat2", "getcwd", "poll", "ppoll", "getpid",
-                                "getppid", "gettid", "getuid", "geteuid", "wait4", "capget", "capset", "seccomp",
-                                // The C library's own
-                                "brk", "mmap", "mremap", "munmap", "madvise", "futex", "getrandom", "clock_gettime",
-                                "clock_nanosleep", "mprotect", "sigaltstack", "rt_sigprocmask", "rt_sigreturn",
-                                "restart_syscall", "set_robust_list", "rseq", "rt_sigaction", "exit", "exit_group"};
+constexpr std::array kAlways = {
+    "read", "pread64", "write", "writev", "close", "openat", "openat2", "fcntl", "getdents64", "lseek", "newfstatat",
+    "fstat", "statx", "fstatfs", "readlink", "readlinkat", "access", "faccessat", "faccessat2", "getcwd", "poll",
+    "ppoll", "getpid", "getppid", "gettid", "getuid", "geteuid", "wait4", "capget", "capset", "seccomp",
+    // The C library's own
+    "brk", "mmap", "mremap", "munmap", "madvise", "futex", "getrandom", "clock_gettime", "clock_nanosleep", "mprotect",
+    "sigaltstack", "rt_sigprocmask", "rt_sigreturn", "restart_syscall", "set_robust_list", "rseq", "sched_getaffinity",
+    "sched_yield", "rt_sigaction", "exit", "exit_group"};
 constexpr std::array kChanging = {"flock",     "fsync",     "mkdir",  "mkdirat",  "mknodat",   "linkat",
                                   "link",      "symlinkat", "rename", "renameat", "renameat2", "unlink",
                                   "unlinkat",  "chmod",     "fchmod", "fchmodat", "fchown",    "fchownat",
