@@ -247,6 +247,13 @@ def test_a_hung_place_is_not_touched_by_a_start_that_does_not_need_it(host, tree
         assert "/srv/nfs" not in host.read("/tmp/trace") and "rocm-7.0.0" not in host.read("/tmp/trace")
 
 
+def test_a_known_tree_that_hangs_in_part_is_named(host, tree):
+    image = rocm.slim_image(host)
+    assert LENT in run(host, image, REPORT).stdout
+    faults.hang(host, f"{tree}/bin")
+    assert f"{tree} did not answer within 5 s" in run(host, image, REPORT).stdout
+
+
 @pytest.mark.parametrize("wish, other, outcome", [("auto", False, "ROCm: none: "), ("host", False, "rocport-hook: "),
                                                   ("auto", True, LENT)])
 def test_a_start_that_needs_a_hung_place_gives_up_with_the_cause(host, wish, other, outcome):

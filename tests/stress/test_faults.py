@@ -55,7 +55,7 @@ def writer(request, host):
 
 def test_a_kill_leaves_the_old_file_or_the_new(host, writer):
     def attempt(*options):
-        host.sh("find /srv -type f -delete; rm -rf /var/lib/rocport")
+        host.sh("find /srv -type f -delete; rm -rf /var/lib/rocport /run/rocport-node")
         host.write(writer.file, writer.before)
         return host.run("strace", "-o/tmp/trace", f"-etrace={CHANGING_CALLS}", *options, *writer.command, check=False)
 
@@ -90,7 +90,7 @@ def traced_start(host, image, *options):
 def test_a_killed_hook_stops_the_container_and_harms_no_later_one(host):
     rocm.install(host)
     image = rocm.slim_image(host)
-    fresh = f"rm -rf /lab/images/copy /run/rocport /var/lib/rocport; cp -a {image} /lab/images/copy"
+    fresh = f"rm -rf /lab/images/copy /run/rocport* /var/lib/rocport; cp -a {image} /lab/images/copy"
     host.sh(fresh)
     assert traced_start(host, "/lab/images/copy").returncode == 0
     whole = {*files_in(host, f"{image}/etc").values(), *files_in(host, "/lab/images/copy/etc").values()}
@@ -112,5 +112,11 @@ def test_the_hook_on_full_disks_still_gives_the_devices(host):
     host.sh(f"mkdir /run/rocport; mount -t tmpfs -o size=4k lab /run/rocport; mount -t tmpfs -o size=12m lab /srv;"
             f"cp -a {image}/. /srv; for disk in /srv /run/rocport; do cat /dev/zero >$disk/ballast || true; done")
     before = files_in(host, "/srv/etc")
-    assert results(bundles.run(host, bundles.spec("/srv", annotations={"rocport.gpus": "0"})).stdout) == opens(128)
+    config = bundles.spec("/srv", annotations={"rocport.gpus": "0"})
+    host.sh("mount -o remount,nr_inodes=$(df --output=iused /srv | tail -n1 | tr -d ' ') /srv")
+    assert results(bundles.run(host, config).stdout) == opens(128)
     assert files_in(host, "/srv/etc") == before
+    # With room for names and none for bytes, the cache can move aside.
+    host.sh("mount -o remount,nr_inodes=10000 /srv")
+    assert results(bundles.run(host, config).stdout) == opens(128)
+    assert files_in(host, "/srv/etc") == before | {"ld.so.cache.image": before["ld.so.cache"]}
