@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/sys/error.hpp"
+
 namespace rocport::agent {
 namespace {
 

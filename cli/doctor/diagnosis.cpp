@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
 

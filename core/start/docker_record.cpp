@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/grant/spec_signs.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"

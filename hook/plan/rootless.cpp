@@ -4,6 +4,7 @@
 #include <system_error>
 
 #include "core/start/access.hpp"
+#include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
