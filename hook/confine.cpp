@@ -47,8 +47,9 @@ void keep_capabilities(const CapabilityList& wanted) {
 // Each filter only narrows those before it. filters/main.cpp says what they hold.
 void load_filter(std::span<sock_filter> instructions) {
   const sock_fprog program{static_cast<unsigned short>(instructions.size()), instructions.data()};
-  if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) != 0)
+  if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &program) != 0) {
     fail_errno("cannot confine the hook with seccomp");
+  }
 }
 
 CapabilityList capabilities_of(Phase phase) {

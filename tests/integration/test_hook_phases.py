@@ -111,7 +111,8 @@ def test_a_later_start_checks_the_tree_in_a_thread_that_the_filters_allow(host):
     tree = rocm.install(host)
     config = asking(rocm.slim_image(host))
     bundles.run(host, config, "hook")
-    assert results(bundles.run(host, bundles.wrap_hook(config, "strace", "-ffo/tmp/trace"), "none").stdout) == opens(128)
+    traced = bundles.wrap_hook(config, "strace", "-ffo/tmp/trace")
+    assert results(bundles.run(host, traced, "none").stdout) == opens(128)
     *_, reader, thread = (trace.read_text() for trace in sorted(host.path("/tmp").glob("trace.*"),
                                                                 key=lambda path: int(path.suffix[1:])))
     assert re.search(r"^clone3\(.* ENOSYS", reader, re.MULTILINE) and "EPERM" not in reader + thread
