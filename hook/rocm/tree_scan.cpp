@@ -177,7 +177,9 @@ bool is_current(const TreeScan& scan) {
   const std::string prefix = scan.tree + "/lib/";
   const Fd libraries = try_open(prefix, O_PATH);
   for (const std::string& path : scan.watched_paths) {
-    fold_in(fingerprint, path.c_str() + (path.starts_with(prefix) ? prefix.size() : 0), libraries.get());
+    // A search path can double the slash, and the rest would then be absolute.
+    const bool is_below = path.starts_with(prefix) && path[prefix.size()] != '/';
+    fold_in(fingerprint, path.c_str() + (is_below ? prefix.size() : 0), libraries.get());
   }
   return !scan.watched_paths.empty() && fingerprint == scan.fingerprint;
 }

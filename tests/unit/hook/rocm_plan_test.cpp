@@ -4,6 +4,7 @@
 #include "hook/rocm/names.hpp"
 #include "hook/rocm/plan.hpp"
 #include "hook/rocm/scan_store.hpp"
+#include "tests/unit/scratch.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace rocport::hook {
@@ -181,6 +182,17 @@ TEST_CASE("a stored scan is read back whole or not at all") {
   }
   scan.needs[1].file = 99;
   CHECK_FAILS(decode_scan(encode_scan(scan)), "damaged");
+}
+
+TEST_CASE("a scan stays current however a search path spells a file's place") {
+  const Scratch tree;
+  const std::string library = tree.write("lib/liba.so", "one");
+  TreeScan scan = scan_tree(tree.path(), [] {});
+  REQUIRE(std::ranges::count(scan.watched_paths, library) == 1);
+  std::ranges::replace(scan.watched_paths, library, tree.path("lib//liba.so"));
+  CHECK(is_current(scan));
+  tree.write("lib/liba.so", "another");
+  CHECK_FALSE(is_current(scan));
 }
 
 }  // namespace
