@@ -34,6 +34,10 @@ struct Holder {
   std::string pod_uid;
   // The name in its pod, else the runtime's id. Ids are unique only within one runtime.
   std::string container;
+  // For people, where the engine tells them. The owner is the container's own word, and a pod has none.
+  std::string name;
+  std::string image;
+  std::string owner;
 
   // As "namespace/name".
   std::string qualified_pod() const { return pod_namespace.empty() ? pod : pod_namespace + "/" + pod; }
