@@ -3,10 +3,10 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <set>
 
 #include "core/grant/hook_entry.hpp"
+#include "core/holdings/ended.hpp"
 #include "core/host/placement.hpp"
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
@@ -54,16 +54,15 @@ void clear_away(const HostPaths& paths, const std::vector<HoldingKey>& ended) {
   if (ended.empty()) return;
   // While there is a ledger, they are kept for the agent.
   const bool billed = status_of(paths.ledger()) || errno != ENOENT;
-  if (billed) mkdir(ended_holdings_folder(paths).c_str(), 0700);
+  std::vector<HoldingKey> kept;
   for (const HoldingKey& key : ended) {
-    const std::string name = "/" + holding_name(key);
-    const std::string path = holdings_folder(paths) + name;
     if (billed && !key.reserved) {
-      std::rename(path.c_str(), (ended_holdings_folder(paths) + name).c_str());
+      kept.push_back(key);
     } else {
-      unlink(path.c_str());
+      unlink((holdings_folder(paths) + "/" + holding_name(key)).c_str());
     }
   }
+  keep_for_agent(paths, kept);
 }
 
 void sweep_a_few(const HostPaths& paths, const Holding& newest) {
