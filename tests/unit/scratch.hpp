@@ -13,7 +13,8 @@ namespace rocport {
 // A folder that is removed with the test.
 class Scratch {
  public:
-  Scratch() {
+  Scratch() : Scratch("/tmp") {}
+  explicit Scratch(const std::string& parent) : root_(parent + "/rocport-test-XXXXXX") {
     if (mkdtemp(root_.data()) == nullptr) fail_errno("cannot make {}", root_);
   }
   Scratch(const Scratch&) = delete;
@@ -38,7 +39,7 @@ class Scratch {
   }
 
  private:
-  std::string root_ = "/tmp/rocport-test-XXXXXX";
+  std::string root_;
 };
 
 }  // namespace rocport
