@@ -49,6 +49,9 @@ Json holders_json(const std::vector<Holding>& holdings) {
     entry["door"] = holding.door;
     entry["pod_uid"] = or_null(holding.holder.pod_uid);
     entry["starting"] = holding.key.reserved;
+    entry["name"] = or_null(holding.holder.name);
+    entry["image"] = or_null(holding.holder.image);
+    entry["owner"] = or_null(holding.holder.owner);
   }
   return holders;
 }
@@ -119,17 +122,19 @@ std::string memory_text(const Gpu& gpu) {
 // Every held or exclusive GPU, with a row for each holder.
 std::string holders_text(const Listing& listing) {
   if (!listing.holdings) return "";
-  std::vector<std::vector<std::string>> rows = {{"GPU", "ACCESS", "HOLDER", "PID", "SINCE", "POD UID"}};
+  std::vector<std::vector<std::string>> rows = {
+      {"GPU", "ACCESS", "HOLDER", "PID", "SINCE", "POD UID", "NAME", "IMAGE", "OWNER"}};
   for (const auto& [gpu, health, policy, capacity] : listing.node.gpus) {
     const bool exclusive = policy.exclusive;
     const std::string access = exclusive ? "exclusive" : listing.node.settings ? "open" : "-";
     const std::vector<Holding> holders = holders_of(gpu, *listing.holdings);
-    if (exclusive && holders.empty()) rows.push_back({or_dash(gpu.index), access, "-", "-", "-", "-"});
+    if (exclusive && holders.empty()) rows.push_back({or_dash(gpu.index), access, "-", "-", "-", "-", "-", "-", "-"});
     for (const Holding& holding : holders) {
       rows.push_back({or_dash(gpu.index), access,
                       holding.holder.container + (holding.key.reserved ? " (starting)" : ""),
                       std::to_string(holding.key.process.pid), utc_text(holding.since.wall_ms / 1000 * 1000),
-                      or_dash(holding.holder.pod_uid)});
+                      or_dash(holding.holder.pod_uid), or_dash(holding.holder.name), or_dash(holding.holder.image),
+                      or_dash(holding.holder.owner)});
     }
   }
   return rows.size() > 1 ? "\n" + aligned_table(rows) : "";

@@ -26,6 +26,14 @@ struct DeviceRule {
   bool read_write = false;
 };
 
+// As an engine tells them: any text, and empty where it does not.
+struct EngineNames {
+  std::string name;
+  std::string image;
+
+  bool operator==(const EngineNames&) const = default;
+};
+
 // What rocport needs to know of an OCI config.json.
 struct Container {
   uid_t uid = 0;

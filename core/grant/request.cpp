@@ -17,6 +17,7 @@ struct RequestKey {
 constexpr RequestKey kGpusKey{"rocport.gpus", "AMD_VISIBLE_DEVICES"};
 constexpr RequestKey kRocmKey{"rocport.rocm", "ROCPORT_ROCM"};
 constexpr RequestKey kGroupKey{"rocport.group", "ROCPORT_GROUP"};
+constexpr RequestKey kOwnerKey{"rocport.owner", "ROCPORT_OWNER"};
 constexpr std::size_t kMostMisspelt = 8;
 
 // An annotation outranks its variable, even when it is empty.
@@ -34,7 +35,7 @@ std::string as_written(const Container& container, const RequestKey& key) {
 void add_misspelt(std::vector<std::string>& notes, const Container& container) {
   const auto check = [&](std::string_view name, std::string_view RequestKey::*spelling, bool is_ours) {
     if (notes.size() >= kMostMisspelt || (!is_ours && name.size() > 32)) return;
-    const std::array known = {kGpusKey.*spelling, kRocmKey.*spelling, kGroupKey.*spelling};
+    const std::array known = {kGpusKey.*spelling, kRocmKey.*spelling, kGroupKey.*spelling, kOwnerKey.*spelling};
     const auto nearest = std::ranges::min(known, {}, [&](auto key) { return edit_distance(name.substr(0, 64), key); });
     if (name == nearest || (!is_ours && edit_distance(name, nearest) > 2)) return;
     notes.push_back(fmt::format("{} is ignored: there is no such request; did you mean {}?", quote(name), nearest));
@@ -62,6 +63,11 @@ bool asks_for_rocm(const Container& container, bool accept_variables) {
 bool makes_request(const Container& container, bool accept_variables) {
   return container.is_served() || !selector_text(container, accept_variables).empty() ||
          asks_for_rocm(container, accept_variables);
+}
+
+std::string_view owner_text(const Container& container, bool accept_variables) {
+  const std::string_view text = requested(container, kOwnerKey, accept_variables);
+  return text.empty() || is_kubernetes(container) ? "" : text;
 }
 
 ContainerOptions read_group_option(const Container& container, const Settings& settings) {
@@ -108,6 +114,11 @@ std::vector<std::string> ignored_requests(const Container& container, bool accep
   }
   if (has_gpus && !counts(kGroupKey) && !requested(container, kGroupKey, true).empty()) {
     ignore(kGroupKey, variables_are_off);
+  }
+  if (has_gpus && owner_text(container, accept_variables).empty() && !requested(container, kOwnerKey, true).empty()) {
+    ignore(kOwnerKey, is_kubernetes(container)
+                          ? "this container bears the kubelet's marks, and a pod is billed to its namespace"
+                          : variables_are_off);
   }
   return notes;
 }

@@ -24,6 +24,9 @@ bool asks_for_rocm(const Container& container, bool accept_variables);
 // Whether it has asked for GPUs or ROCm. Any other container must start, whatever goes wrong.
 bool makes_request(const Container& container, bool accept_variables);
 
+// Whom the container says it runs for, as written; "" if it does not say. A pod goes by its namespace instead.
+std::string_view owner_text(const Container& container, bool accept_variables);
+
 ContainerOptions read_options(const Container& container, const Settings& settings);
 // The same with no ROCm, whatever is asked.
 ContainerOptions read_group_option(const Container& container, const Settings& settings);

@@ -167,7 +167,10 @@ Container read_fields(const Json& spec, const SpecFields& fields) {
   const Json& annotations = fields.object(spec, "annotations");
   for (const auto& annotation : annotations.items()) {
     const std::string& key = annotation.key();
-    if (!starts_with_any(key, {"rocport", "io.kubernetes.", "run.oci.", "io.container.", "io.podman."})) continue;
+    if (!starts_with_any(key,
+                         {"rocport", "io.kubernetes.", "run.oci.", "io.container.", "io.podman.", "nerdctl/name"})) {
+      continue;
+    }
     const auto* value = annotation.value().get_ptr<const std::string*>();
     if (value == nullptr) fields.refuse(key, "a JSON string");
     if (value != nullptr) container.annotations[key] = *value;

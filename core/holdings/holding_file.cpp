@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "core/holdings/holder_text.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/fd.hpp"
 #include "core/sys/text.hpp"
@@ -62,6 +63,12 @@ std::string holding_text(const Holding& holding) {
                                  kHoldingHeading, printable(holding.holder.container), holding.door,
                                  holding.pid_namespace, holding.since.wall_ms, holding.since.steady_ms);
   if (holding.kubernetes) text += fmt::format("pod {}\n", printable(holding.holder.pod_uid));
+  const auto add_if_known = [&](std::string_view field, std::string_view value) {
+    if (!value.empty()) text += fmt::format("{} {}\n", field, holder_text(value));
+  };
+  add_if_known("name", holding.holder.name);
+  add_if_known("image", holding.holder.image);
+  add_if_known("owner", holding.holder.owner);
   for (const std::string& gpu : holding.gpus) text += fmt::format("gpu {}\n", gpu);
   return text;
 }
@@ -77,6 +84,9 @@ Holding parse_holding(const HoldingKey& key, std::string_view text) {
     std::string_view value = take_field(text, '\n');
     const std::string_view field = take_field(value, ' ');
     if (field == "container") holding.holder.container = value;
+    if (field == "name") holding.holder.name = holder_text(value);
+    if (field == "image") holding.holder.image = holder_text(value);
+    if (field == "owner") holding.holder.owner = holder_text(value);
     if (field == "door") holding.door = value;
     if (field == "pid-namespace") holding.pid_namespace = value;
     if (field == "wall-ms") wall_ms = parse_number<std::int64_t>(value);

@@ -92,7 +92,11 @@ bool is_pod(const ContainerIdentity& identity) {
 Holding new_holding(const HostPaths& paths, const ContainerIdentity& identity, const std::vector<Gpu>& gpus,
                     bool reserved) {
   Holding holding{.key = {identify_process(paths, identity.pid), reserved},
-                  .holder = {.pod_uid = identity.pod_uid, .container = identity.container_id},
+                  .holder = {.pod_uid = identity.pod_uid,
+                             .container = identity.container_id,
+                             .name = identity.names.name,
+                             .image = identity.names.image,
+                             .owner = identity.owner},
                   .door = std::string(door_name(identity.door)),
                   .kubernetes = is_pod(identity),
                   .pid_namespace = read_pid_namespace(paths),

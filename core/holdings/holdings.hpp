@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/config/settings.hpp"
+#include "core/grant/container.hpp"
 #include "core/grant/edits.hpp"
 #include "core/holdings/holding_file.hpp"
 
@@ -21,6 +22,9 @@ struct ContainerIdentity {
   bool kubernetes = false;
   // From the cgroup path or the kubelet's mounts, never from an annotation. Empty outside Kubernetes.
   std::string pod_uid;
+  // Any text. Only the hook looks for them, just before it books.
+  EngineNames names;
+  std::string owner;
 };
 
 // For "any:N": picks `count` free, well-connected GPUs and reserves them, so that a racing container gets others.

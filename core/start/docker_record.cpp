@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/grant/spec_signs.hpp"
+#include "core/start/engine_file.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
@@ -18,7 +19,7 @@ Json read_docker_record(const Container& container, const char* name) {
     const std::string folder = parent_of(mount.source);
     if (id.size() != 64 || !folder.ends_with("/containers/" + id)) continue;
     try {
-      return parse_json(read_file(folder + "/" + name, kLargestSpec), name);
+      return parse_json(read_engine_file(folder + "/" + name, kLargestSpec), name);
     } catch (const Error&) {
       break;
     }
@@ -46,6 +47,13 @@ bool docker_names_gpu_nodes(const Container& container) {
     const std::string path = clean_path(text_member(device, "PathOnHost"));
     return path == kKfdPath || is_within(path, "/dev/dri");
   });
+}
+
+EngineNames read_docker_names(const Container& container) {
+  const Json record = read_docker_record(container, "config.v2.json");
+  std::string_view name = text_member(record, "Name");
+  if (name.starts_with('/')) name.remove_prefix(1);
+  return {std::string(name), std::string(text_member(member(record, "Config"), "Image"))};
 }
 
 }  // namespace rocport::core

@@ -7,6 +7,7 @@
 #include "core/grant/nodes.hpp"
 #include "core/grant/spec.hpp"
 #include "core/start/docker_record.hpp"
+#include "core/start/engine_names.hpp"
 #include "core/start/resolve.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
@@ -151,7 +152,10 @@ StartPlan plan_start(const PlannerInput& input) {
                  .insists_on_rocm = grant->insists_on_rocm(),
                  .report = {.gpus = describe_gpus(*grant), .notes = grant->notes}};
   plan.try_for_all([&] { Planner(input, *container, *grant, plan).plan(settings.settings); });
-  if (!grant->rootless) book_gpus(input.paths, settings.settings, identity, grant->gpus);
+  if (grant->rootless || grant->gpus.empty()) return plan;
+  identity.names = read_engine_names(*container, state.id, input.bundle);
+  identity.owner = owner_text(*container, settings.settings.accept_variables);
+  book_gpus(input.paths, settings.settings, identity, grant->gpus);
   return plan;
 }
 
