@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "core/sys/text.hpp"
+#include "usage/heading.hpp"
 
 namespace rocport::usage {
 namespace {
@@ -10,23 +11,24 @@ namespace {
 constexpr std::string_view kDigits = "0123456789";
 constexpr auto kNowhere = std::string_view::npos;
 
-// An ISO code, or a sign with the letters that may go with it, as in "R$" and "zł".
+// Words leave out punctuation, but a dash or a bracket may make the amount negative.
 bool is_currency(std::string_view text) {
-  const auto is_capital = [](char byte) { return byte >= 'A' && byte <= 'Z'; };
-  const auto is_sign = [](char byte) { return byte == '$' || (byte & 0x80) != 0; };
-  if (text.empty() || text == "kr" || (text.size() == 3 && std::ranges::all_of(text, is_capital))) return true;
-  // Dashes and the minus sign are not currencies, nor is a hundredth of one.
-  if (contains(text, "\xe2\x80") || contains(text, "\xe2\x88") || contains(text, "¢")) return false;
-  return text.size() <= 5 && std::ranges::any_of(text, is_sign) &&
-         std::ranges::all_of(text, [&](char byte) { return is_sign(byte) || std::isalpha(byte) != 0; });
+  if (text.empty()) return true;
+  if (text.ends_with('.')) text.remove_suffix(1);
+  return is_letters_and_money(text) && meanings_of(text) == Meanings{Meaning::kCurrency};
 }
 
-std::string_view without_hourly_unit(std::string_view text) {
-  const std::string lower = lower_case(text);
-  for (const std::string_view unit : {"/h", "/hr", "/hour", "/ h", "/ hr", "/ hour", "per hour"}) {
-    if (lower.ends_with(unit)) return trim(text.substr(0, text.size() - unit.size()));
+// The currency in what follows a number, as in "€/h". Nothing if there is more than that and an hourly unit.
+std::optional<std::string_view> currency_after(std::string_view text) {
+  if (is_currency(text)) return text;
+  for (const std::size_t at : {std::size_t{0}, std::min(text.find_first_of(" /"), text.size())}) {
+    const std::string_view currency = trim(text.substr(0, at));
+    const Meanings unit = meanings_of(text.substr(at));
+    // "48 h" is a length of time.
+    const bool is_rate = is_one_of(meaning_at(unit, 0), {Meaning::kPer, Meaning::kFiller});
+    if (is_rate && is_hourly_unit(unit) && is_currency(currency)) return currency;
   }
-  return text;
+  return std::nullopt;
 }
 
 // Only thousands are grouped.
@@ -45,15 +47,17 @@ std::optional<std::string> without_grouping(std::string_view whole) {
 }  // namespace
 
 std::optional<WrittenAmount> split_amount(std::string_view text) {
-  text = without_hourly_unit(trim(text));
+  const std::string narrow = with_narrow_digits(text);
+  text = trim(narrow);
   std::size_t first = text.find_first_of(kDigits);
   if (first == kNowhere) return std::nullopt;
   if (first > 0 && (text[first - 1] == '.' || text[first - 1] == ',')) --first;
   const std::size_t end = text.find_last_of(kDigits) + 1;
   const std::string_view before = trim(text.substr(0, first));
-  const std::string_view after = trim(text.substr(end));
-  WrittenAmount amount{.currency = std::string(before.empty() ? after : before)};
-  if ((!before.empty() && !after.empty()) || !is_currency(amount.currency)) return std::nullopt;
+  if (!is_currency(before)) return std::nullopt;
+  const std::optional<std::string_view> after = currency_after(trim(text.substr(end)));
+  if (!after || (!before.empty() && !after->empty())) return std::nullopt;
+  WrittenAmount amount{.currency = std::string(before.empty() ? *after : before)};
   std::string_view number = text.substr(first, end - first);
   if (const std::size_t at = number.find_first_of("eE"); at != kNowhere) {
     const std::optional<std::int8_t> exponent =

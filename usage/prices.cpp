@@ -1,15 +1,15 @@
 #include "usage/prices.hpp"
 
 #include <algorithm>
-#include <array>
 #include <limits>
 #include <map>
 #include <set>
-#include <span>
 
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 #include "usage/amount.hpp"
+#include "usage/layout.hpp"
+#include "usage/remarks.hpp"
 #include "usage/sheet.hpp"
 
 namespace rocport::usage {
@@ -28,57 +28,46 @@ std::string spaced_words(std::string_view text) {
   return words.back() == ' ' ? words : words + ' ';
 }
 
-bool mentions(std::string_view heading, std::initializer_list<std::string_view> words) {
-  const std::string spaced = spaced_words(heading);
-  return std::ranges::any_of(words, [&](std::string_view word) { return contains(spaced, word); });
+enum class ColumnRole { kModel, kUnit, kCurrency, kOtherPrice, kUnheaded, kOther };
+
+ColumnRole role_of(const ListColumn& column) {
+  if (column.heading.empty()) return ColumnRole::kUnheaded;
+  if (heads_units(column.words)) return ColumnRole::kUnit;
+  if (column.words == Meanings{Meaning::kCurrencyColumn}) return ColumnRole::kCurrency;
+  return column.has_amounts && has_any(column.words, {Meaning::kPrice}) ? ColumnRole::kOtherPrice : ColumnRole::kOther;
 }
 
-bool heads_hourly_prices(std::string_view heading) {
-  return mentions(heading, {"hour ", "hourly", " hr ", " h "});
-}
-
-bool heads_prices(std::string_view heading) {
-  return mentions(heading, {"price", " rate", "cost", "preis", "prix", "precio"}) || heads_hourly_prices(heading);
-}
-
-bool is_amount(std::string_view cell) {
-  return split_amount(cell).has_value();
-}
-
-bool has_price(const SheetRow& row) {
-  return row.cells.size() > 1 && std::ranges::any_of(row.cells, is_amount);
-}
-
-std::string_view cell_at(const SheetRow& row, std::size_t column) {
-  return column < row.cells.size() ? std::string_view(row.cells[column]) : std::string_view();
-}
-
-// A decimal comma makes every such row look comma-separated too, so the comma has to be strictly better.
-std::vector<SheetRow> split_by_best_delimiter(std::string_view text, char& delimiter) {
-  std::vector<SheetRow> best;
-  for (const char candidate : {'\t', ';', '|', ','}) {
-    std::vector<SheetRow> rows = split_sheet(text, candidate);
-    if (std::ranges::count_if(rows, has_price) <= std::ranges::count_if(best, has_price)) continue;
-    best = std::move(rows);
-    delimiter = candidate;
+bool cell_contradicts(ColumnRole role, const Meanings& cell, PriceClaim claim) {
+  switch (role) {
+    case ColumnRole::kModel:
+    case ColumnRole::kCurrency:
+      return remark_contradicts(cell, claim);
+    case ColumnRole::kUnit:
+      return unit_contradicts(cell, claim);
+    case ColumnRole::kUnheaded:
+      return unheaded_cell_contradicts(cell, claim);
+    case ColumnRole::kOther:
+      return side_cell_contradicts(cell, claim);
+    case ColumnRole::kOtherPrice:
+      break;
   }
-  return best;
+  return false;
 }
 
 class PriceReader {
  public:
-  PriceReader(std::string_view text, const std::string& name)
-      : list_{name}, rows_(split_by_best_delimiter(text, delimiter_)) {}
+  PriceReader(std::string_view text, const std::string& name) : list_{name}, layout_(lay_out_list(text, name)) {}
 
   PriceList read() {
-    if (rows_.empty()) {
-      fail("{} holds no price; write a model and its hourly price on each line, as MI210,0.75", printable(list_.name));
-    }
-    take_heading();
-    find_price_column();
-    find_model_column();
+    for (const ListColumn& column : layout_.columns) roles_.push_back(role_of(column));
+    for (const SheetRow& row : layout_.comments) check_remarks(row);
+    for (const SheetRow& row : layout_.titles) check_remarks(row);
+    check_other_headings();
+    for (const SheetRow& row : layout_.titles) keep_titles(row);
+    keep_titles(layout_.heading);
+    for (const SheetRow& row : layout_.units) keep_titles(row);
     find_decimal_mark();
-    for (const SheetRow& row : rows_) add_row(row);
+    for (const SheetRow& row : layout_.body) add_row(row);
     return list_;
   }
 
@@ -87,72 +76,42 @@ class PriceReader {
     fail("{}, line {}: {}", printable(list_.name), row.line, reason);
   }
 
-  // Whatever is above the heading is a title. With no heading that we know, so is all above the first price.
-  void take_heading() {
-    const auto is_heading = [](const SheetRow& row) {
-      return row.cells.size() > 1 && !has_price(row) && std::ranges::any_of(row.cells, heads_prices);
-    };
-    auto body = std::find_if(std::ranges::find_if(rows_, is_heading), rows_.end(), has_price);
-    if (body == rows_.end()) {
-      body = std::ranges::find_if(rows_, has_price);
-    } else {
-      while (!is_heading(*(body - 1))) --body;
-      heading_ = *(body - 1);
-    }
-    for (const SheetRow& row : std::span(rows_.begin(), body)) {
-      for (const std::string& cell : row.cells) list_.titles.push_back({cell, row.line});
-    }
-    rows_.erase(rows_.begin(), body);
+  [[noreturn]] void refuse_unit(const SheetRow& row, std::string_view cell) const {
+    refuse(row,
+           fmt::format("{} may mean that a price is not for one GPU for one hour; remove it, and give such prices, in "
+                       "whole units of money, under the heading \"{}\"",
+                       quote(cell), layout_.claim < PriceClaim::kPerHour ? "price per hour" : "price per GPU-hour"));
   }
 
-  std::vector<std::size_t> columns_where(std::span<const SheetRow> rows, bool (*test)(std::string_view)) const {
-    std::set<std::size_t> columns;
-    for (const SheetRow& row : rows) {
-      for (std::size_t at = 0; at < row.cells.size(); ++at) {
-        if (test(row.cells[at])) columns.insert(at);
-      }
-    }
-    return {columns.begin(), columns.end()};
+  void keep_titles(const SheetRow& row) {
+    for (const std::string& cell : row.cells) list_.titles.push_back({cell, row.line});
   }
 
-  void find_price_column() {
-    std::vector<std::size_t> columns = columns_where({&heading_, 1}, heads_hourly_prices);
-    if (columns.empty()) columns = columns_where({&heading_, 1}, heads_prices);
-    if (columns.empty()) columns = columns_where(rows_, is_amount);
-    if (columns.size() != 1) {
-      refuse(heading_.cells.empty() ? rows_.front() : heading_,
-             "several columns could hold the price; head one, and only one, \"price per hour\"");
-    }
-    price_column_ = columns.front();
-    const std::string_view title = cell_at(heading_, price_column_);
-    if (mentions(title, {"month", "year", "annual", "week", " day ", "daily", " min", " sec", " cent"})) {
-      refuse(heading_, fmt::format("{} is not a price for one hour in whole units of money", quote(title)));
+  // As one text, since a delimiter can fall within a sentence.
+  void check_remarks(const SheetRow& row) const {
+    const std::string remark = join(row.cells, " ");
+    if (remark_contradicts(meanings_of(remark), layout_.claim)) refuse_unit(row, trim(remark));
+  }
+
+  // A note can stand in the heading's row, over nothing.
+  void check_other_headings() const {
+    for (const ListColumn& column : layout_.columns) {
+      if (column.has_amounts || column.has_text) continue;
+      if (remark_contradicts(column.words, layout_.claim)) refuse_unit(layout_.heading, column.heading);
     }
   }
 
-  void find_model_column() {
-    const std::array tests = {+[](std::string_view cell) { return mentions(cell, {"model"}); },
-                              +[](std::string_view cell) {
-                                return mentions(cell, {"gpu", "product", "name", "card"});
-                              }};
-    for (const auto test : tests) {
-      if (choose_model_column(columns_where({&heading_, 1}, test))) return;
+  void check_other_cells(const SheetRow& row) const {
+    for (std::size_t at = 0; at < row.cells.size(); ++at) {
+      if (at == layout_.price_column || row.cells[at].empty()) continue;
+      const ColumnRole role = at == layout_.model_column ? ColumnRole::kModel : roles_[at];
+      if (cell_contradicts(role, meanings_of(row.cells[at]), layout_.claim)) refuse_unit(row, row.cells[at]);
     }
-    if (!choose_model_column(
-            columns_where(rows_, [](std::string_view cell) { return !cell.empty() && !is_amount(cell); }))) {
-      refuse(rows_.front(), "no column holds the GPU's model; head one \"model\"");
-    }
-  }
-
-  bool choose_model_column(std::vector<std::size_t> columns) {
-    std::erase(columns, price_column_);
-    if (!columns.empty()) model_column_ = columns.front();
-    return !columns.empty();
   }
 
   void find_decimal_mark() {
-    for (const SheetRow& row : rows_) {
-      const std::optional<WrittenAmount> amount = split_amount(cell_at(row, price_column_));
+    for (const SheetRow& row : layout_.body) {
+      const std::optional<WrittenAmount> amount = split_amount(cell_at(row, layout_.price_column));
       if (const std::optional<char> mark = amount ? decimal_mark_of(*amount) : std::nullopt) marks_.insert(*mark);
     }
   }
@@ -161,7 +120,7 @@ class PriceReader {
     if (const std::optional<char> mark = decimal_mark_of(amount)) return *mark;
     if (marks_.size() == 1) return *marks_.begin();
     const bool has_point = contains(amount.number, ".");
-    if (!contains(amount.number, ",") && (!has_point || delimiter_ == ',')) return '.';
+    if (!contains(amount.number, ",") && (!has_point || layout_.delimiter == ',')) return '.';
     refuse(row, fmt::format("{} could be thousands or decimals; write it with four decimals, or with no separator",
                             quote(amount.number)));
   }
@@ -177,38 +136,41 @@ class PriceReader {
     const std::optional<std::uint64_t> value =
         amount ? amount_value(*amount, decimal_mark_for(row, *amount)) : std::nullopt;
     if (!amount || !value) {
-      refuse(row, fmt::format("{} is not a price; write a number such as 0.75, of at most {} decimals", quote(cell),
-                              kPricePlaces));
+      refuse(row,
+             fmt::format("{} is not a price; write the price per hour as a number such as 0.75, of at most {} decimals",
+                         quote(cell), kPricePlaces));
     }
     note_currency(row, amount->currency);
-    for (std::size_t at = 0; at < heading_.cells.size(); ++at) {
-      if (amount->currency.empty() && spaced_words(heading_.cells[at]) == " currency ") {
-        note_currency(row, cell_at(row, at));
-      }
+    for (std::size_t at = 0; at < row.cells.size(); ++at) {
+      if (amount->currency.empty() && roles_[at] == ColumnRole::kCurrency) note_currency(row, row.cells[at]);
     }
     return *value;
   }
 
   void add_row(const SheetRow& row) {
-    if (row.cells == heading_.cells) return;
-    if (delimiter_ == ',' && parse_number(cell_at(row, price_column_)) && !heading_.cells.empty() &&
-        row.cells.size() > heading_.cells.size()) {
+    const std::string_view cell = cell_at(row, layout_.price_column);
+    const std::size_t width = layout_.heading.cells.size();
+    if (layout_.delimiter == ',' && parse_number(cell) && width != 0 && row.cells.size() > width) {
       refuse(row, "it has more cells than the heading; put a price with a comma in quotes, or use a point");
     }
-    Price price{std::string(cell_at(row, model_column_)), row.line};
-    // A row of units, or a note.
-    if (price.model.empty() && !is_amount(cell_at(row, price_column_))) return;
-    if (const std::string_view cell = cell_at(row, price_column_); !cell.empty()) price.hourly = read_price(row, cell);
+    Price price{std::string(cell_at(row, layout_.model_column)), row.line};
+    if (price.model.empty() && !split_amount(cell)) {
+      // Above the first price, it is a unit that we do not know.
+      if (!cell.empty() && !has_prices_) refuse_unit(row, cell);
+      check_remarks(row);
+      return;
+    }
+    if (!cell.empty()) price.hourly = read_price(row, cell);
     if (price.model.empty()) refuse(row, "a price has no model beside it");
+    check_other_cells(row);
+    has_prices_ = has_prices_ || price.hourly;
     list_.prices.push_back(std::move(price));
   }
 
   PriceList list_;
-  char delimiter_ = ',';
-  std::vector<SheetRow> rows_;
-  SheetRow heading_;
-  std::size_t price_column_ = 0;
-  std::size_t model_column_ = 0;
+  ListLayout layout_;
+  std::vector<ColumnRole> roles_;
+  bool has_prices_ = false;
   // The decimal marks that the list's own numbers show.
   std::set<char> marks_;
 };

@@ -1,11 +1,12 @@
 #include "usage/sheet.hpp"
 
 #include <csv.h>
-#include <iconv.h>
+#include <magic.h>
+#include <unicode/unistr.h>
 
 #include <algorithm>
+#include <map>
 #include <memory>
-#include <optional>
 
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
@@ -13,19 +14,19 @@
 namespace rocport::usage {
 namespace {
 
-std::optional<std::string> to_utf8(std::string bytes, const char* encoding) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (reinterpret_cast<std::intptr_t>(converter) == -1) return std::nullopt;
-  std::string text(bytes.size() * 3, '\0');
-  char* input = bytes.data();
-  char* output = text.data();
-  std::size_t unread = bytes.size();
-  std::size_t room = text.size();
-  iconv(converter, &input, &unread, &output, &room);
-  iconv_close(converter);
-  if (unread != 0) return std::nullopt;
-  text.resize(text.size() - room);
-  return text;
+// libmagic goes by which bytes each encoding allows. Detectors that go by the letters' frequencies misjudge a file as
+// short as a price list.
+std::string encoding_of(std::string_view bytes) {
+  const std::unique_ptr<magic_set, void (*)(magic_t)> magic(
+      magic_open(MAGIC_MIME_ENCODING | (MAGIC_NO_CHECK_BUILTIN & ~MAGIC_NO_CHECK_ENCODING) | MAGIC_NO_CHECK_SOFT),
+      magic_close);
+  const std::size_t all = bytes.size();
+  // It needs a database of file types, but an empty one will do.
+  const bool is_ready = magic && magic_load(magic.get(), "/dev/null") == 0 &&
+                        magic_setparam(magic.get(), MAGIC_PARAM_ENCODING_MAX, &all) == 0;
+  const char* encoding = is_ready ? magic_buffer(magic.get(), bytes.data(), bytes.size()) : nullptr;
+  if (encoding == nullptr) fail("libmagic cannot tell a file's encoding");
+  return encoding;
 }
 
 std::string replaced(std::string_view text, std::string_view part, std::string_view replacement) {
@@ -50,7 +51,7 @@ struct SheetBuilder {
   static void end_row(int /*terminator*/, void* builder) {
     auto& [rows, row] = *static_cast<SheetBuilder*>(builder);
     while (!row.cells.empty() && row.cells.back().empty()) row.cells.pop_back();
-    if (!row.cells.empty() && !row.cells.front().starts_with('#')) rows.push_back(row);
+    if (!row.cells.empty()) rows.push_back(row);
     row.cells.clear();
   }
 };
@@ -58,21 +59,26 @@ struct SheetBuilder {
 }  // namespace
 
 std::string decode_sheet(std::string_view bytes, std::string_view name) {
-  std::optional<std::string> text;
-  if (bytes.starts_with("\xff\xfe") || bytes.find('\0') == 1) {
-    text = to_utf8(std::string(bytes), "UTF-16LE");
-  } else if (bytes.starts_with("\xfe\xff") || bytes.find('\0') == 0) {
-    text = to_utf8(std::string(bytes), "UTF-16BE");
-  } else {
-    text = to_utf8(std::string(bytes), "UTF-8");
-    if (!text) text = to_utf8(std::string(bytes), "WINDOWS-1252");
-  }
-  if (!text || text->find('\0') != std::string::npos) {
-    fail("{} is not a text file; save the sheet as CSV", printable(name));
-  }
-  for (const char* invisible : {"\ufeff", "\u200b", "\x1a"}) text = replaced(*text, invisible, "");
-  for (const char* space : {"\u00a0", "\u202f", "\u2009"}) text = replaced(*text, space, " ");
-  return replaced(replaced(*text, "\r\n", "\n"), "\r", "\n");
+  // DOS ends a file with this.
+  if (bytes.ends_with('\x1a')) bytes.remove_suffix(1);
+  if (bytes.empty()) return {};
+  // From libmagic's names to ICU's. It has two for Windows-1252: without, and with, signs such as the euro's.
+  static const std::map<std::string, const char*> converters = {
+      {"us-ascii", "US-ASCII"},       {"utf-8", "UTF-8"},
+      {"utf-16le", "UTF-16LE"},       {"utf-16be", "UTF-16BE"},
+      {"utf-32le", "UTF-32LE"},       {"utf-32be", "UTF-32BE"},
+      {"iso-8859-1", "windows-1252"}, {"unknown-8bit", "windows-1252"}};
+  const auto converter = converters.find(encoding_of(bytes));
+  if (converter == converters.end()) fail("{} is not a text file; save the sheet as CSV, in UTF-8", printable(name));
+  std::string text;
+  icu::UnicodeString(bytes.data(), static_cast<int>(bytes.size()), converter->second).toUTF8String(text);
+  for (const char* invisible : {"\ufeff", "\u200b"}) text = replaced(text, invisible, "");
+  for (const char* space : {"\u00a0", "\u202f", "\u2009"}) text = replaced(text, space, " ");
+  return replaced(replaced(text, "\r\n", "\n"), "\r", "\n");
+}
+
+std::string_view cell_at(const SheetRow& row, std::size_t column) {
+  return column < row.cells.size() ? std::string_view(row.cells[column]) : std::string_view();
 }
 
 std::vector<SheetRow> split_sheet(std::string_view text, char delimiter) {
