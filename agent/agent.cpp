@@ -12,8 +12,10 @@ namespace rocport::agent {
 namespace {
 
 constexpr const char* kStandardFeatureFile = "/etc/kubernetes/node-feature-discovery/features.d/rocport";
-// Events expire after an hour, so an overrun that lasts is told again.
-constexpr std::chrono::minutes kOverrunRepeat{10};
+// Events expire after an hour, so a trouble that lasts is told again.
+constexpr std::chrono::minutes kWarningRepeat{10};
+// Five errands that begin to hang at once still leave the kubelet's answers less than five seconds apart.
+constexpr std::chrono::milliseconds kErrandPatience{700};
 
 // The kubelet's assignments, and the ledger's outside Kubernetes.
 std::vector<Tenant> tenants_of(const std::vector<Assignment>& pods,
@@ -31,52 +33,97 @@ std::vector<Tenant> tenants_of(const std::vector<Assignment>& pods,
   return tenants;
 }
 
-}  // namespace
-
-Agent::Agent(const HostPaths& paths, const AgentOptions& options, Tasks& tasks, std::unique_ptr<ClusterLink> cluster)
-    : feature_file_(options.feature_file),
-      tasks_(tasks),
-      monitor_(paths, [paths](const Gpu& gpu) { return find_model(paths, gpu); }),
-      spec_(paths, options.cdi_spec, options.hook_path),
-      card_info_(paths, options.firmware),
-      memory_(paths),
-      ledger_(paths),
-      cluster_(std::move(cluster)) {}
-
-void Agent::follow_hardware() {
-  const std::size_t before = node_->gpus.size();
-  tasks_.attempt("health", [&] { node_ = monitor_.refresh(); });
-  if (node_->gpus.size() != before) log_event("watching {} GPUs", node_->gpus.size());
-  tasks_.report("settings", node_->settings_trouble);
-  // What cannot be read is no reason to withdraw anything.
-  if (!tasks_.report("inventory", node_->inventory_trouble)) return;
-  if (node_->settings) tasks_.attempt("cdi", [&] { spec_.keep(node_->inventory, *node_->settings); });
-  tasks_.attempt("labels", [&] { update_labels(); });
-  ledger_.set_gpus(usage::billed_gpus(*node_));
-}
-
-void Agent::update_labels() {
-  const std::vector<Gpu>& gpus = node_->inventory.gpus;
-  labels_ = node_labels(gpus, card_info_.find(gpus, node_->settings.value_or(Settings()).rocm_prefixes));
-  const std::string file = feature_file_.empty() ? kStandardFeatureFile : feature_file_;
-  if (feature_file_.empty() && !status_of(parent_of(file))) return;
-  const std::string text = feature_file_text(*labels_);
+void write_feature_file(const std::string& named_file, const Labels& labels) {
+  const std::string file = named_file.empty() ? kStandardFeatureFile : named_file;
+  if (named_file.empty() && !status_of(parent_of(file))) return;
+  const std::string text = feature_file_text(labels);
   if (read_file_if_present(file, kMiB) == text) return;
   make_directories(parent_of(file));
   write_atomically(file, text, {.keep_attributes = false, .durable = false});
-  log_event("wrote {} labels to {}", labels_->size(), file);
+  log_event("wrote {} labels to {}", labels.size(), file);
+}
+
+std::string container_text(const Holder& holder) {
+  return holder.pod.empty() ? "container " + holder.container
+                            : fmt::format("container {} of pod {}", holder.container, holder.qualified_pod());
+}
+
+}  // namespace
+
+Agent::Agent(const HostPaths& paths, const AgentOptions& options, Tasks& tasks, ClusterLink* cluster)
+    : feature_file_(options.feature_file),
+      tasks_(tasks),
+      cluster_(cluster),
+      tools_(new Tools{node::NodeMonitor(paths, [paths](const Gpu& gpu) { return find_model(paths, gpu); }),
+                       {paths, options.cdi_spec, options.hook_path},
+                       {paths, options.firmware},
+                       MemoryUse(paths)}),
+      activity_(paths),
+      ledger_(paths, options.node_name) {}
+
+template <typename Result>
+std::optional<Result> Agent::run(const std::string& task, Errand<Result>& errand, const std::function<Result()>& work) {
+  std::optional<Result> result;
+  try {
+    result = errand.run(work, patience_);
+    if (result) tasks_.report(task, "");
+  } catch (const std::exception& error) {
+    tasks_.report(task, error.what());
+  }
+  tasks_.note_stall(task, errand.has_stalled());
+  return result;
+}
+
+void Agent::follow_hardware() {
+  const auto fresh = run("health", health_, {[tools = tools_] { return tools->monitor.refresh(); }});
+  if (fresh && (*fresh)->gpus.size() != node_->gpus.size()) log_event("watching {} GPUs", (*fresh)->gpus.size());
+  node_ = fresh.value_or(node_);
+  tasks_.report("settings", node_->settings_trouble);
+  // What cannot be read is no reason to withdraw anything.
+  const bool known = tasks_.report("inventory", node_->inventory_trouble) && fresh;
+  if (cluster_ != nullptr && cluster_->has_kubelet()) ledger_.expect_kubelet();
+  ledger_.set_gpus(known ? std::optional(usage::billed_gpus(*node_)) : std::nullopt);
+  if (!known) return;
+  if (node_->settings) {
+    run("cdi", spec_, {[tools = tools_, node = node_] {
+          tools->spec.keep(node->inventory, node->settings.value_or(Settings()));
+          return true;
+        }});
+  }
+  const auto labels = run("labels", labelling_, {[tools = tools_, node = node_] {
+                            const std::vector<Gpu>& gpus = node->inventory.gpus;
+                            const Settings settings = node->settings.value_or(Settings());
+                            return node_labels(gpus, tools->card_info.find(gpus, settings.rocm_prefixes));
+                          }});
+  if (!labels) return;
+  labels_ = labels;
+  run("feature_file", featuring_, {[file = feature_file_, written = *labels] {
+        write_feature_file(file, written);
+        return true;
+      }});
 }
 
 NodeState Agent::follow_tenants() {
-  if (auto fresh = cluster_ ? cluster_->ask_kubelet(*node_) : std::nullopt) {
-    ledger_.report_pods(*fresh);
-    pods_ = std::move(fresh);
+  if (auto fresh = cluster_ != nullptr ? cluster_->ask_kubelet(*node_) : std::nullopt) {
+    pods_ = fresh->assignments;
+    ledger_.report_pods(std::move(*fresh));
   }
-  if (cluster_) cluster_->publish(*node_, labels_, pods_);
+  if (cluster_ != nullptr) cluster_->publish(*node_, labels_, pods_);
   NodeState state{node_, ledger_.status()};
+  tasks_.note_stall("ledger", state.ledger.stalled);
   state.tenants = tenants_of(pods_.value_or(std::vector<Assignment>()), state.ledger.intervals);
-  tasks_.attempt("processes", [&] { memory_.add_to(state); });
-  report_overruns(state.tenants);
+  std::set<std::string> held;
+  for (const Tenant& tenant : state.tenants) held.insert(tenant.gpu);
+  ledger_.set_busy(activity_.sample(*node_, held));
+  // A result that comes late is of other tenants.
+  const bool late = processes_.is_outstanding();
+  auto measured = run("processes", processes_, {[tools = tools_, state]() mutable {
+                        tools->memory.add_to(state);
+                        return state;
+                      }});
+  if (measured && !late) state = std::move(*measured);
+  warn_of(state);
+  patience_ = kErrandPatience;
   return state;
 }
 
@@ -84,24 +131,33 @@ bool Agent::shares_gpus() const {
   return pods_ && std::ranges::any_of(node_->gpus, &node::GpuStatus::is_shared);
 }
 
-void Agent::report_overruns(const std::vector<Tenant>& tenants) {
-  const Clock::time_point now = Clock::now();
-  std::erase_if(reported_overruns_, [&](const auto& each) { return now - each.second >= kOverrunRepeat; });
-  for (const Tenant& tenant : tenants) {
+void Agent::warn_of(const NodeState& state) {
+  std::erase_if(warned_, [&](const auto& each) { return Clock::now() - each.second >= kWarningRepeat; });
+  for (const Tenant& tenant : state.tenants) {
     if (!tenant.overruns()) continue;
-    const Holder& holder = tenant.holder;
-    if (!reported_overruns_
-             .emplace(fmt::format("{}/{}/{}", holder.qualified_pod(), holder.pod_uid, holder.container), now)
-             .second) {
-      continue;
-    }
-    const std::string message =
-        fmt::format("container {} of pod {} uses {:.2f} GiB of {} but booked {} GiB; raise its amd.com/gpu-mem",
-                    holder.container, holder.qualified_pod(),
-                    static_cast<double>(tenant.used_bytes) / (1U << kGibShift), tenant.gpu, tenant.portion.amount);
-    log_line(message);
-    if (cluster_) cluster_->report_overrun(holder, message);
+    warn({tenant.holder, "rocport-overrun-", "GpuMemoryOverrun",
+          fmt::format("{} uses {:.2f} GiB of {} but booked {} GiB; raise its amd.com/gpu-mem",
+                      container_text(tenant.holder), static_cast<double>(tenant.used_bytes) / (1U << kGibShift),
+                      tenant.gpu, tenant.portion.amount)});
   }
+  for (const usage::UsageInterval& interval : state.ledger.intervals) {
+    if (interval.phases.back().usable) continue;
+    const Holder& holder = interval.assignment.holder;
+    warn({holder, "rocport-unusable-", "GpuUnusable",
+          fmt::format("{} holds {} but cannot use it, and is not billed meanwhile: {}", container_text(holder),
+                      interval.gpu.name,
+                      interval.is_denied() ? "it started without the GPU; turn on CDI in the node's container engine"
+                                           : "the GPU has vanished from the node")});
+  }
+}
+
+void Agent::warn(PodWarning warning) {
+  const Holder& holder = warning.holder;
+  const std::string key =
+      fmt::format("{}/{}/{}/{}", warning.reason, holder.qualified_pod(), holder.pod_uid, holder.container);
+  if (!warned_.emplace(key, Clock::now()).second) return;
+  log_line(warning.message);
+  if (cluster_ != nullptr && !holder.pod.empty()) cluster_->warn(std::move(warning));
 }
 
 }  // namespace rocport::agent

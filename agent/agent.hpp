@@ -11,6 +11,7 @@
 #include "agent/metrics/memory_use.hpp"
 #include "cdi/spec.hpp"
 #include "cdi/writer.hpp"
+#include "core/sys/errand.hpp"
 #include "node/monitor.hpp"
 
 namespace rocport::agent {
@@ -24,11 +25,12 @@ struct AgentOptions : ClusterOptions {
   bool firmware = false;
 };
 
-// Keeps all that depends on the node's snapshots and assignments up to date.
+// Keeps all that depends on the node's snapshots and assignments up to date. Whatever reads the hardware or the host's
+// ROCm is an errand, so that a file that hangs stops one task and never the billing.
 class Agent {
  public:
   // `cluster` may be null.
-  Agent(const HostPaths& paths, const AgentOptions& options, Tasks& tasks, std::unique_ptr<ClusterLink> cluster);
+  Agent(const HostPaths& paths, const AgentOptions& options, Tasks& tasks, ClusterLink* cluster);
 
   // Takes a snapshot, and mends the CDI spec and the labels.
   void follow_hardware();
@@ -40,22 +42,37 @@ class Agent {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void update_labels();
-  void report_overruns(const std::vector<Tenant>& tenants);
+  // Errands may outlive us. Each uses one member.
+  struct Tools {
+    node::NodeMonitor monitor;
+    cdi::SpecKeeper spec;
+    CardInfoCache card_info;
+    MemoryUse memory;
+  };
+
+  template <typename Result>
+  std::optional<Result> run(const std::string& task, Errand<Result>& errand, const std::function<Result()>& work);
+  void warn_of(const NodeState& state);
+  void warn(PodWarning warning);
 
   const std::string feature_file_;
   Tasks& tasks_;
-  node::NodeMonitor monitor_;
-  cdi::SpecKeeper spec_;
-  CardInfoCache card_info_;
-  MemoryUse memory_;
+  ClusterLink* cluster_;
+  std::shared_ptr<Tools> tools_;
+  Errand<std::shared_ptr<const node::NodeSnapshot>> health_;
+  Errand<bool> spec_;
+  Errand<Labels> labelling_;
+  Errand<bool> featuring_;
+  Errand<NodeState> processes_;
+  // Longer at first, since a daemon that is ready should have done its work once.
+  std::chrono::milliseconds patience_{3000};
+  ActivitySampler activity_;
   LedgerThread ledger_;
-  std::unique_ptr<ClusterLink> cluster_;
   std::shared_ptr<const node::NodeSnapshot> node_ = std::make_shared<node::NodeSnapshot>();
   std::optional<Labels> labels_;
   // The last that the kubelet gave.
   std::optional<std::vector<Assignment>> pods_;
-  std::map<std::string, Clock::time_point> reported_overruns_;
+  std::map<std::string, Clock::time_point> warned_;
 };
 
 }  // namespace rocport::agent

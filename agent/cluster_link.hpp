@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -17,6 +18,19 @@ struct ClusterOptions {
   std::string kubeconfig;
   std::string node_name;
   std::string kubelet_folder = kDefaultKubeletFolder;
+  // Where `kubectl rocport usage` finds its service account and the roster, and how it reaches us.
+  std::string usage_namespace = "rocport";
+  std::string usage_account = "rocport-usage";
+  std::string pod_name;
+  unsigned port = 0;
+};
+
+// An event on a holder's pod.
+struct PodWarning {
+  Holder holder;
+  std::string name_prefix;
+  std::string reason;
+  std::string message;
 };
 
 // All that the agent has to do with Kubernetes.
@@ -24,13 +38,16 @@ class ClusterLink {
  public:
   virtual ~ClusterLink() = default;
 
+  // Whether this node has had one since we started.
+  virtual bool has_kubelet() = 0;
   // What the kubelet has granted. Nothing where there is none, or its answer is not to be believed.
-  virtual std::optional<std::vector<Assignment>> ask_kubelet(const node::NodeSnapshot& node) = 0;
+  virtual std::optional<KubeletAnswer> ask_kubelet(const node::NodeSnapshot& node) = 0;
   // To the Node object. What is not known yet is left as it is.
   virtual void publish(const node::NodeSnapshot& node, const std::optional<Labels>& labels,
                        const std::optional<std::vector<Assignment>>& pods) = 0;
-  // As an event on the holder's pod.
-  virtual void report_overrun(const Holder& holder, const std::string& message) = 0;
+  virtual void warn(PodWarning warning) = 0;
+  // Why the sender of a request with these headers may not read usage; empty if they may. Safe from any thread.
+  virtual std::string refuse_reader(const std::function<std::string_view(const char* name)>& header) = 0;
 };
 
 // Of cluster/, or in a build without Kubernetes of alone/, where it is null. It starts a thread.

@@ -7,6 +7,7 @@
 
 #include "agent/agent.hpp"
 #include "agent/metrics/metrics.hpp"
+#include "agent/usage_route.hpp"
 #include "core/sys/command_line.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/output.hpp"
@@ -42,12 +43,12 @@ class Exporter {
             .body = metrics_text(*state, read_cards(paths_, *state->node, reader_), tasks_.outcomes())};
   }
 
- private:
   std::shared_ptr<const NodeState> latest() {
     const std::scoped_lock lock(state_mutex_);
     return state_;
   }
 
+ private:
   const HostPaths paths_;
   const Tasks& tasks_;
   std::mutex state_mutex_;
@@ -64,7 +65,14 @@ std::string default_node_name() {
   return lower_case(name.data());
 }
 
-void run_agent(const AgentOptions& options) {
+http::HttpResponse health_of(const Tasks& tasks) {
+  constexpr unsigned unavailable = 503;
+  const std::vector<std::string> stalled = tasks.stalled();
+  if (stalled.empty()) return {.body = "ok\n"};
+  return {.status = unavailable, .body = fmt::format("stalled: {}\n", join(stalled, ", "))};
+}
+
+void run_agent(AgentOptions options) {
   if (!options.hook_path.empty() && !options.hook_path.starts_with('/')) {
     throw UsageError("--hook-path must be absolute, as engines run it");
   }
@@ -73,18 +81,27 @@ void run_agent(const AgentOptions& options) {
   mallopt(M_ARENA_MAX, 1);
   node::Service service;
   const http::Listener listener = http::listen_on(options.listen);
+  options.port = parse_number<unsigned>(listener.address.substr(listener.address.rfind(':') + 1)).value_or(0);
   node::confine_service();
 
   const HostPaths paths;
+  // The migration sorts on disk, and a pod can write nowhere else.
+  setenv("SQLITE_TMPDIR", paths.state.c_str(), 0);
   Tasks tasks;
   node::DeviceEvents devices(paths);
-  Agent agent(paths, options, tasks, link_to_cluster(options, tasks));
+  const std::unique_ptr<ClusterLink> cluster = link_to_cluster(options, tasks);
+  Agent agent(paths, options, tasks, cluster.get());
   Exporter exporter(paths, tasks);
   agent.follow_hardware();
   exporter.show(agent.follow_tenants());
-  const http::HttpServer server(
-      listener, {{"GET", "/metrics", [&](std::string_view) { return exporter.scrape(); }},
-                 {"GET", "/healthz", [](std::string_view) { return http::HttpResponse{.body = "ok\n"}; }}});
+  std::vector<http::HttpRoute> routes = {
+      {"GET", "/metrics", [&](const http::HttpRequest&) { return exporter.scrape(); }},
+      {"GET", "/healthz", [&](const http::HttpRequest&) { return health_of(tasks); }},
+      {"GET", "/livez", [](const http::HttpRequest&) { return http::HttpResponse{.body = "ok\n"}; }}};
+  if (cluster) {
+    routes.push_back(usage_route(paths.ledger(), *cluster, [&] { return exporter.latest()->ledger.unwritten; }));
+  }
+  const http::HttpServer server(listener, std::move(routes));
   log_event("serving metrics at http://{}/metrics", listener.address);
   service.announce_ready();
 
@@ -101,7 +118,7 @@ void run_agent(const AgentOptions& options) {
 void define_agent(CLI::App& command) {
   static AgentOptions options;
   options.node_name = default_node_name();
-  command.add_option("--listen", options.listen, "ADDRESS:PORT for /metrics; \":PORT\" is every address")
+  command.add_option("--listen", options.listen, "ADDRESS:PORT for /metrics and /usage; \":PORT\" is every address")
       ->capture_default_str();
   command.add_option("--cdi-spec", options.cdi_spec, "The CDI spec to keep fresh")->capture_default_str();
   command.add_option("--hook-path", options.hook_path,
@@ -111,6 +128,12 @@ void define_agent(CLI::App& command) {
   command.add_option("--node-name", options.node_name, "This node's name; else DS_NODE_NAME, else the host's name")
       ->capture_default_str();
   command.add_option("--kubelet-dir", options.kubelet_folder, "The kubelet's root folder")->capture_default_str();
+  command
+      .add_option("--usage-namespace", options.usage_namespace,
+                  "The namespace of the roster and the service account of `kubectl rocport usage`")
+      ->capture_default_str();
+  command.add_option("--usage-account", options.usage_account, "That service account")->capture_default_str();
+  command.add_option("--pod-name", options.pod_name, "The agent's own pod in that namespace, if it runs in one");
   command.add_option("--feature-file", options.feature_file,
                      "Write the labels here for Node Feature Discovery; else in its standard folder, if that exists");
   command.add_flag("--firmware", options.firmware, "Also label firmware versions, which wakes each GPU once");

@@ -22,10 +22,22 @@ bool Tasks::report(const std::string& task, const std::string& trouble) {
   return trouble.empty();
 }
 
+void Tasks::note_stall(const std::string& task, bool stalled) {
+  const std::scoped_lock lock(mutex_);
+  if (stalled && stalled_.insert(task).second) log_event("{}: stalled, as on a file that hangs", task);
+  if (!stalled && stalled_.erase(task) != 0) log_event("{}: no longer stalled", task);
+}
+
+std::vector<std::string> Tasks::stalled() const {
+  const std::scoped_lock lock(mutex_);
+  return {stalled_.begin(), stalled_.end()};
+}
+
 std::map<std::string, bool> Tasks::outcomes() const {
   const std::scoped_lock lock(mutex_);
   std::map<std::string, bool> outcomes;
   for (const auto& [task, trouble] : troubles_) outcomes[task] = trouble.empty();
+  for (const std::string& task : stalled_) outcomes[task] = false;
   return outcomes;
 }
 

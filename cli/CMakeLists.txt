@@ -5,5 +5,5 @@ rocport_program(rocport SOURCES ${commands} LIBRARIES rocport_doctor rocport_usa
 
 if(ROCPORT_KUBERNETES)
   file(GLOB kubectl CONFIGURE_DEPENDS kubectl/*.cpp)
-  rocport_program(kubectl-rocport SOURCES ${kubectl} LIBRARIES rocport_scheduler)
+  rocport_program(kubectl-rocport SOURCES ${kubectl} LIBRARIES rocport_scheduler rocport_usage)
 endif()

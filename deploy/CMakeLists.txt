@@ -21,6 +21,7 @@ set(pages rocport.1 rocport-config.5 rocport-agent.8 rocport-hook.8 rocport-runt
 if(ROCPORT_KUBERNETES)
   list(APPEND pages kubectl-rocport.1 rocport-plugin.8 rocport-scheduler.8)
   install(DIRECTORY scheduler DESTINATION ${CMAKE_INSTALL_DATADIR}/rocport)
+  install(FILES usage-rbac.yaml DESTINATION ${CMAKE_INSTALL_DATADIR}/rocport)
 endif()
 foreach(page IN LISTS pages)
   string(REGEX MATCH "[0-9]$" section ${page})

@@ -80,9 +80,15 @@ std::size_t body_limit(const HttpRoute& route) {
   return route.method == "POST" ? kLargestBody : 0;
 }
 
-HttpResponse answer_safely(const HttpRoute& route, std::string_view body) {
+HttpResponse answer_safely(const HttpRoute& route, MHD_Connection* connection, std::string_view body) {
+  const auto lookup = [connection](MHD_ValueKind kind) {
+    return [=](const char* name) -> std::string_view {
+      const char* value = MHD_lookup_connection_value(connection, kind, name);
+      return value != nullptr ? value : "";
+    };
+  };
   try {
-    return route.answer(body);
+    return route.answer({body, lookup(MHD_GET_ARGUMENT_KIND), lookup(MHD_HEADER_KIND)});
   } catch (const std::exception& error) {
     return {.status = MHD_HTTP_INTERNAL_SERVER_ERROR, .body = printable(error.what()) + "\n"};
   }
@@ -150,7 +156,7 @@ class HttpServer::Daemon {
     }
     daemon.deadlines_.set(connection, kTimeToIdle);
     const std::string body = std::exchange(client->body, {});
-    return respond(connection, answer_safely(*std::exchange(client->route, nullptr), body));
+    return respond(connection, answer_safely(*std::exchange(client->route, nullptr), connection, body));
   } catch (const std::exception&) {
     return MHD_NO;
   }

@@ -18,11 +18,21 @@ struct HttpResponse {
   std::string body;
 };
 
+// Valid during the call that it is given to. What the request lacks is empty.
+struct HttpRequest {
+  using Lookup = std::function<std::string_view(const char* name)>;
+
+  std::string_view body;
+  // Of the query, decoded.
+  Lookup argument;
+  Lookup header;
+};
+
 struct HttpRoute {
   std::string method;  // "GET", which answers HEAD too and takes no body, or "POST"
   std::string path;
   // Runs on many threads at once. An exception becomes status 500.
-  std::function<HttpResponse(std::string_view body)> answer;
+  std::function<HttpResponse(const HttpRequest& request)> answer;
   // Under TLS, open also to a client with no certificate, such as the kubelet's probes.
   bool anonymous = false;
 };

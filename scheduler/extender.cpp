@@ -161,9 +161,9 @@ std::string bind_pod(kube::ApiClient& api, Cluster& cluster, const Informers& in
 
 // The scheduler shows only the status of a refusal, so its reason is logged too.
 http::HttpRoute verb(const std::string& path, const std::function<std::string(const Json& request)>& answer) {
-  return {"POST", path, [path, answer](std::string_view body) -> http::HttpResponse {
+  return {"POST", path, [path, answer](const http::HttpRequest& request) -> http::HttpResponse {
             try {
-              return {.content_type = "application/json", .body = answer(parse_json(body, "the request"))};
+              return {.content_type = "application/json", .body = answer(parse_json(request.body, "the request"))};
             } catch (const Error& error) {
               log_event("refused a request to {}: {}", path, error.what());
               return {.status = kBadRequest, .body = fmt::format("{}\n", error.what())};
@@ -175,10 +175,10 @@ http::HttpRoute verb(const std::string& path, const std::function<std::string(co
 
 std::vector<http::HttpRoute> extender_routes(kube::ApiClient& api, Cluster& cluster, const Informers& informers,
                                              Strategy strategy) {
-  const auto alive = [](std::string_view /*body*/) { return http::HttpResponse{.body = "ok\n"}; };
-  const auto ready = [&informers, alive](std::string_view body) {
+  const auto alive = [](const http::HttpRequest& /*request*/) { return http::HttpResponse{.body = "ok\n"}; };
+  const auto ready = [&informers, alive](const http::HttpRequest& request) {
     return informers.complete()
-               ? alive(body)
+               ? alive(request)
                : http::HttpResponse{.status = kUnavailable, .body = fmt::format("{}\n", kStillListing)};
   };
   return {

@@ -35,6 +35,12 @@ void Statement::run() {
   while (next_row()) continue;
 }
 
+std::int64_t Statement::last_number() {
+  std::int64_t last = 0;
+  while (next_row()) last = number(0);
+  return last;
+}
+
 std::int64_t Statement::number(int column) const {
   return sqlite3_column_int64(handle_.get(), column);
 }
@@ -48,9 +54,17 @@ std::string_view Statement::text(int column) const {
 
 Database::Database(const std::string& path) : path_(path), handle_(nullptr, sqlite3_close_v2) {
   // SQLite gives a meaning of its own to names such as ":memory:" and "file:…".
-  const std::string plain_path = path.starts_with('/') ? path : "./" + path;
+  open(path.starts_with('/') ? path : "./" + path);
+}
+
+Database::Database() : handle_(nullptr, sqlite3_close_v2) {
+  open("");
+  execute("PRAGMA journal_mode = OFF");
+}
+
+void Database::open(const std::string& name) {
   sqlite3* handle = nullptr;
-  const int result = sqlite3_open_v2(plain_path.c_str(), &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
+  const int result = sqlite3_open_v2(name.c_str(), &handle, SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOMUTEX, nullptr);
   handle_.reset(handle);
   check(result);
   sqlite3_db_config(handle, SQLITE_DBCONFIG_TRUSTED_SCHEMA, 0, nullptr);
@@ -70,8 +84,7 @@ Statement Database::prepare(const std::string& statement) const {
 }
 
 std::int64_t Database::query_number(const std::string& statement) const {
-  Statement query = prepare(statement);
-  return query.next_row() ? query.number(0) : 0;
+  return prepare(statement).last_number();
 }
 
 void Database::fail_as_damaged(std::string_view symptom) const {
@@ -82,8 +95,9 @@ void Database::check(int result) const {
   if (result == SQLITE_OK) return;
   if (result == SQLITE_CORRUPT || result == SQLITE_NOTADB) fail_as_damaged(sqlite3_errmsg(handle_.get()));
   const int code = result == SQLITE_CANTOPEN || result == SQLITE_IOERR ? sqlite3_system_errno(handle_.get()) : 0;
-  fail("cannot use the ledger {}: {}", printable(path_),
-       code != 0 ? std::strerror(code) : sqlite3_errmsg(handle_.get()));
+  const char* cause = code != 0 ? std::strerror(code) : sqlite3_errmsg(handle_.get());
+  if (path_.empty()) fail("cannot compare the ledgers: {}; set TMPDIR to a folder with room", cause);
+  fail("cannot use the ledger {}: {}", printable(path_), cause);
 }
 
 }  // namespace rocport::usage

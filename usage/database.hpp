@@ -38,6 +38,8 @@ class Statement {
   // Columns of the present row. The text lasts until the next row.
   std::int64_t number(int column) const;
   std::string_view text(int column) const;
+  // Runs to the end, and gives the first column of the last row; 0 if there is none.
+  std::int64_t last_number();
 
  private:
   friend class Database;
@@ -56,17 +58,20 @@ class Database {
   // The file must exist. It is opened for writing if that is allowed, since even a reader has to finish the journal
   // that a crash left.
   explicit Database(const std::string& path);
+  // A nameless one, which stays in memory while it is small and ends with the object.
+  Database();
 
   const std::string& path() const { return path_; }
   void execute(const std::string& statements) const;
   Statement prepare(const std::string& statement) const;
-  // The first column of the first row; 0 if there is none.
+  // For a statement that gives one number; 0 if it gives none.
   std::int64_t query_number(const std::string& statement) const;
 
   [[noreturn]] void fail_as_damaged(std::string_view symptom) const;
 
  private:
   friend class Statement;
+  void open(const std::string& name);
   void check(int result) const;
 
   std::string path_;

@@ -16,12 +16,12 @@ Wide common_divisor(Wide one, Wide other) {
   fail("a sum is too large to compute exactly; report a shorter period or fewer ledgers");
 }
 
+}  // namespace
+
 Wide checked_sum(Wide one, Wide other) {
   if (one + other < one) fail_as_too_large();
   return one + other;
 }
-
-}  // namespace
 
 void ExactSum::add(Wide numerator, std::uint64_t denominator) {
   if (denominator != 1) {

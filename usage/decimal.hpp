@@ -23,6 +23,7 @@ class ExactSum {
 };
 
 // Overflow is an error.
+Wide checked_sum(Wide one, Wide other);
 Wide checked_product(Wide one, Wide other);
 std::uint64_t checked_narrow(Wide number);
 

@@ -25,7 +25,7 @@ BilledGpus billed_gpus(const node::NodeSnapshot& node) {
 }
 
 unsigned stored_share(Portion portion) {
-  if (portion.kind == Portion::Kind::time) fail("version 1 of the ledger cannot hold a time slice");
+  if (portion.kind == Portion::Kind::time) fail("the ledger cannot hold a time slice");
   return portion.gib_of(0);
 }
 

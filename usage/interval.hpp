@@ -2,6 +2,7 @@
 
 #include <map>
 #include <string>
+#include <vector>
 
 #include "core/holdings/holding_file.hpp"
 #include "node/snapshot.hpp"
@@ -26,7 +27,7 @@ using BilledGpus = std::map<std::string, BilledGpu>;
 
 BilledGpus billed_gpus(const node::NodeSnapshot& node);
 
-// Version 1 of the ledger and of tracker.json keeps a portion as the GiB of a share, with 0 for a whole GPU. It has no
+// The ledger and tracker.json keep a portion as the GiB of a share, with 0 for a whole GPU. They have no
 // place for a time slice, so that is an error.
 unsigned stored_share(Portion portion);
 Portion portion_of_stored(unsigned share_gib);
@@ -39,6 +40,27 @@ enum class Ending {
   unseen = 2,
 };
 
+// What is true of an interval from one moment of the steady clock on.
+struct Phase {
+  std::int64_t from_ms = 0;
+  std::string node;
+  bool usable = true;
+
+  bool operator==(const Phase&) const = default;
+};
+
+// Of `measured_ms`, a card's shaders were at work for `busy_ms`.
+struct Activity {
+  std::int64_t busy_ms = 0;
+  std::int64_t measured_ms = 0;
+};
+
+// Each is a JSON object, or empty while it is not known.
+struct PodLabels {
+  std::string of_pod;
+  std::string of_namespace;
+};
+
 // One holder's unbroken time on one GPU.
 struct UsageInterval {
   // Unique among all hosts and boots.
@@ -49,6 +71,13 @@ struct UsageInterval {
   // The latest moment at which it is known to have been held.
   Instant until;
   Ending ending = Ending::open;
+  // In order, and never empty. The first also stands for any time before it.
+  std::vector<Phase> phases = {Phase()};
+  // Up to this moment of the steady clock its container was without the GPU, which is learnt only afterwards.
+  std::int64_t denied_until_ms = 0;
+  PodLabels labels;
+  // Since the ledger was last written.
+  Activity activity;
 
   bool kubernetes = false;
   // The evidence that it lasts: the kubelet's latest answer, and the holding file of a running container.
@@ -56,11 +85,44 @@ struct UsageInterval {
   std::string run;
   // Without pod UIDs, the run may be that of a neighbour on the same GPU.
   bool run_is_guess = false;
+  // Whether the hook has given the GPU to any container of it.
+  bool had_run = false;
   // Whether `until` was followed closely by the sight of its end.
   bool end_witnessed = false;
 
+  bool is_denied() const { return denied_until_ms != 0 && !had_run; }
   // Of the physical GPU. For metrics: bills are computed exactly.
   double fraction() const;
+};
+
+// Wall-clock time in which an agent kept a node's books.
+struct Watch {
+  std::string node;
+  std::int64_t start_ms = 0;
+  std::int64_t end_ms = 0;
+
+  bool operator==(const Watch&) const = default;
+};
+
+// Looks and answers come every second. After a longer gap, an end that we find may lie anywhere within it.
+constexpr std::int64_t kLongestGapMs = 5000;
+
+// Holdings that never reached the ledger, for want of room. Its key stays while its figures grow.
+struct Loss {
+  std::string key;
+  std::string node;
+  std::int64_t start_ms = 0;
+  std::int64_t end_ms = 0;
+  std::int64_t holdings = 0;
+
+  bool operator==(const Loss&) const = default;
+};
+
+// What is on its way to the ledger.
+struct Bookings {
+  std::vector<UsageInterval> intervals;
+  std::vector<Watch> watches;
+  std::vector<Loss> losses;
 };
 
 }  // namespace rocport::usage

@@ -12,12 +12,9 @@ namespace rocport::usage {
 namespace {
 
 constexpr std::int64_t kApplicationId = 0x726f6370;  // "rocp"
-constexpr std::int64_t kSchemaVersion = 1;
-// Time daemons slew both clocks alike, so the two part only by a step or a suspend.
-constexpr std::int64_t kSmallestClockStepMs = 1000;
 constexpr std::string_view kDamagedMark = ".damaged-";
 
-constexpr const char* kSchema = R"(
+constexpr const char* kVersion1 = R"(
 CREATE TABLE node (name TEXT NOT NULL, written_ms INTEGER NOT NULL);
 CREATE TABLE gpus (
   id INTEGER PRIMARY KEY,
@@ -47,71 +44,31 @@ CREATE TABLE holdings (
 CREATE INDEX open_holdings ON holdings (ending) WHERE ending = 0;
 )";
 
-// The latest row of an interval. A step of the wall clock starts another, so that each row's length is true.
-struct Part {
-  std::int64_t number = 0;
-  std::int64_t start_ms = 0;
-  std::int64_t end_ms = 0;
-  std::int64_t steady_end_ms = 0;
-};
-
-class IntervalWriter {
- public:
-  explicit IntervalWriter(const Database& ledger)
-      : put_gpu_(ledger.prepare("INSERT INTO gpus VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) "
-                                "ON CONFLICT DO UPDATE SET gib = gib RETURNING id")),
-        get_part_(ledger.prepare("SELECT part, start_ms, end_ms, steady_end_ms FROM holdings WHERE key = ? "
-                                 "ORDER BY part DESC LIMIT 1")),
-        put_part_(ledger.prepare("INSERT INTO holdings VALUES (NULL, ?, ?, 0, 0, ?, ?, '', '', '', '', ?, ?) "
-                                 "ON CONFLICT DO UPDATE SET end_ms = excluded.end_ms, ending = excluded.ending, "
-                                 "steady_end_ms = excluded.steady_end_ms")),
-        put_holder_(ledger.prepare("UPDATE holdings SET gpu = ?, share_gib = ?, namespace = ?, pod = ?, container = ?, "
-                                   "pod_uid = ? WHERE key = ?")) {}
-
-  void write(const UsageInterval& interval) {
-    Part part = latest_part(interval);
-    const std::int64_t missing_ms = std::max<std::int64_t>(interval.until.steady_ms - part.steady_end_ms, 0);
-    if (missing_ms > 0 && std::abs(part.end_ms + missing_ms - interval.until.wall_ms) >= kSmallestClockStepMs) {
-      put_part(interval, part, Ending::seen);
-      ++part.number;
-      part.start_ms = part.end_ms = interval.until.wall_ms - missing_ms;
-    }
-    part.end_ms += missing_ms;
-    part.steady_end_ms += missing_ms;
-    put_part(interval, part, interval.ending);
-    const Holder& holder = interval.assignment.holder;
-    put_holder_
-        .with(gpu_id(interval.gpu), stored_share(interval.assignment.portion), holder.pod_namespace, holder.pod,
-              holder.container, holder.pod_uid, interval.key)
-        .run();
-  }
-
- private:
-  Part latest_part(const UsageInterval& interval) {
-    Part part{0, interval.since.wall_ms, interval.since.wall_ms, interval.since.steady_ms};
-    for (get_part_.with(interval.key); get_part_.next_row();) {
-      part = {get_part_.number(0), get_part_.number(1), get_part_.number(2), get_part_.number(3)};
-    }
-    return part;
-  }
-
-  void put_part(const UsageInterval& interval, const Part& part, Ending ending) {
-    put_part_.with(part.start_ms, part.end_ms, static_cast<int>(ending), part.number, interval.key, part.steady_end_ms)
-        .run();
-  }
-
-  std::int64_t gpu_id(const BilledGpu& gpu) {
-    std::int64_t id = 0;
-    put_gpu_.with(gpu.name, gpu.uuid, gpu.model, gpu.device_id, gpu.gfx_target, gpu.partitions, gpu.gib);
-    while (put_gpu_.next_row()) id = put_gpu_.number(0);
-    return id;
-  }
-
-  Statement put_gpu_;
-  Statement get_part_;
-  Statement put_part_;
-  Statement put_holder_;
-};
+// Added columns cost no copy of the rows. An empty `node` stands for the name in the table `node`.
+constexpr const char* kFrom1To2 = R"(
+ALTER TABLE node ADD began_ms INTEGER;
+ALTER TABLE holdings ADD node TEXT NOT NULL DEFAULT '';
+ALTER TABLE holdings ADD name TEXT NOT NULL DEFAULT '';
+ALTER TABLE holdings ADD image TEXT NOT NULL DEFAULT '';
+ALTER TABLE holdings ADD owner TEXT NOT NULL DEFAULT '';
+ALTER TABLE holdings ADD pod_labels INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE holdings ADD namespace_labels INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE holdings ADD unusable INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE holdings ADD busy_ms INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE holdings ADD measured_ms INTEGER NOT NULL DEFAULT 0;
+CREATE INDEX holdings_by_time ON holdings (end_ms, start_ms);
+CREATE TABLE labels (id INTEGER PRIMARY KEY, json TEXT NOT NULL UNIQUE);
+CREATE TABLE watches (id INTEGER PRIMARY KEY, node TEXT NOT NULL, start_ms INTEGER NOT NULL, end_ms INTEGER NOT NULL);
+CREATE TABLE losses (
+  key TEXT PRIMARY KEY,
+  node TEXT NOT NULL,
+  start_ms INTEGER NOT NULL,
+  end_ms INTEGER NOT NULL,
+  holdings INTEGER NOT NULL);
+UPDATE node SET began_ms = (SELECT min(start_ms) FROM holdings);
+INSERT INTO watches SELECT NULL, name, began_ms, written_ms FROM node WHERE began_ms <= written_ms;
+PRAGMA user_version = 2;
+)";
 
 void rename_ledger(const std::string& from, const std::string& to) {
   if (std::rename(from.c_str(), to.c_str()) != 0) fail_errno("cannot rename {}", printable(from));
@@ -120,13 +77,14 @@ void rename_ledger(const std::string& from, const std::string& to) {
 
 }  // namespace
 
-void check_ledger_version(const Database& ledger) {
+std::int64_t check_ledger_version(const Database& ledger) {
   if (ledger.query_number("PRAGMA application_id") != kApplicationId) ledger.fail_as_damaged("it lacks rocport's mark");
   const std::int64_t version = ledger.query_number("PRAGMA user_version");
-  if (version != kSchemaVersion) {
-    fail("the ledger {} has version {}, and this release of rocport knows version {}; upgrade rocport",
-         printable(ledger.path()), version, kSchemaVersion);
+  if (version < 1 || version > kLedgerVersion) {
+    fail("the ledger {} has version {}, and this release of rocport knows those up to {}; upgrade rocport",
+         printable(ledger.path()), version, kLedgerVersion);
   }
+  return version;
 }
 
 void create_ledger(const std::string& path, const std::string& node) {
@@ -137,10 +95,9 @@ void create_ledger(const std::string& path, const std::string& node) {
   {
     const Database ledger(draft);
     ledger.execute(
-        fmt::format("PRAGMA journal_mode = MEMORY; BEGIN; PRAGMA application_id = {}; "
-                    "PRAGMA user_version = {}; {}",
-                    kApplicationId, kSchemaVersion, kSchema));
+        fmt::format("PRAGMA journal_mode = MEMORY; BEGIN; PRAGMA application_id = {}; {}", kApplicationId, kVersion1));
     ledger.prepare("INSERT INTO node VALUES (?, 0)").with(node).run();
+    ledger.execute(kFrom1To2);
     ledger.execute("COMMIT");
   }
   // The journal of a ledger that was moved away would be played into this one.
@@ -153,14 +110,36 @@ void check_ledger_pages(const Database& ledger) {
   if (check.next_row() && check.text(0) != "ok") ledger.fail_as_damaged(check.text(0));
 }
 
-void write_intervals(const Database& ledger, const std::vector<UsageInterval>& intervals) {
-  // No write-ahead log: a copy of the one file is then the whole ledger.
-  ledger.execute("PRAGMA journal_mode = TRUNCATE; PRAGMA synchronous = FULL; BEGIN IMMEDIATE");
-  ledger.prepare("UPDATE holdings SET ending = ? WHERE ending = 0").with(static_cast<int>(Ending::unseen)).run();
-  IntervalWriter writer(ledger);
-  for (const UsageInterval& interval : intervals) writer.write(interval);
-  ledger.prepare("UPDATE node SET written_ms = max(written_ms + 1, ?)").with(read_clocks().wall_ms).run();
+bool is_named_after_pod(std::string_view node) {
+  // The chart's DaemonSet is RELEASE-node, and Kubernetes adds five characters.
+  const std::size_t dash = node.rfind('-');
+  return dash != std::string_view::npos && node.size() - dash == 6 && node.substr(0, dash).ends_with("-node") &&
+         contains(node, "rocport");
+}
+
+void migrate_ledger(const Database& ledger, const std::string& node) {
+  ledger.execute("PRAGMA synchronous = FULL; BEGIN IMMEDIATE");
+  if (check_ledger_version(ledger) == 1) {
+    ledger.prepare("UPDATE node SET name = ?").with(node).run();
+    ledger.execute(kFrom1To2);
+  }
   ledger.execute("COMMIT");
+}
+
+std::string first_node_of(const Database& ledger) {
+  Statement row = ledger.prepare("SELECT name FROM node");
+  if (!row.next_row()) ledger.fail_as_damaged("it names no node");
+  return std::string(row.text(0));
+}
+
+Database open_ledger(const std::string& path) {
+  const std::optional<struct stat> status = status_of(path);
+  if (!status) fail_errno("cannot read the ledger {}, which rocport-agent keeps", printable(path));
+  if (!S_ISREG(status->st_mode)) fail("{} is not a ledger file", printable(path));
+  Database ledger(path);
+  ledger.execute("PRAGMA busy_timeout = 30000");
+  check_ledger_version(ledger);
+  return ledger;
 }
 
 std::string set_ledger_aside(const std::string& path) {

@@ -1,16 +1,17 @@
 #pragma once
 
 #include <string>
-#include <vector>
+#include <string_view>
 
 #include "usage/database.hpp"
-#include "usage/interval.hpp"
 
 // The SQLite file of who held which GPU. docs/billing.md describes its tables.
 namespace rocport::usage {
 
-// Throws DamagedDatabase if it is no ledger, and a plain Error if a later release wrote it.
-void check_ledger_version(const Database& ledger);
+constexpr std::int64_t kLedgerVersion = 2;
+
+// Returns it. Throws DamagedDatabase if it is no ledger, and a plain Error if a later release wrote it.
+std::int64_t check_ledger_version(const Database& ledger);
 
 // Makes an empty ledger appear whole, or not at all.
 void create_ledger(const std::string& path, const std::string& node);
@@ -18,10 +19,17 @@ void create_ledger(const std::string& path, const std::string& node);
 // Reads every page.
 void check_ledger_pages(const Database& ledger);
 
-// Brings the ledger up to these intervals, in one transaction that is on the disk when it returns. Writing an interval
-// again adds only the time that the ledger lacks. Holdings left open by anyone else are closed where they stand.
-// After an error, close the database.
-void write_intervals(const Database& ledger, const std::vector<UsageInterval>& intervals);
+// Version 1 took the host's name for the node's, which under the chart is that of the agent's pod.
+bool is_named_after_pod(std::string_view node);
+
+// From version 1, in one transaction, with all that it holds booked to `node`. A later version is left as it is.
+void migrate_ledger(const Database& ledger, const std::string& node);
+
+// The node of the rows that name none.
+std::string first_node_of(const Database& ledger);
+
+// For a command: it checks the file, and waits for the agent's writes.
+Database open_ledger(const std::string& path);
 
 // Renames a damaged ledger, with its journal, and returns the new path.
 std::string set_ledger_aside(const std::string& path);

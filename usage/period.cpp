@@ -68,14 +68,26 @@ class TimeReader {
   bool valid_ = true;
 };
 
+}  // namespace
+
+Month month_of(std::int64_t milliseconds) {
+  using Time = std::chrono::sys_time<std::chrono::milliseconds>;
+  const std::chrono::year_month_day day(
+      std::chrono::floor<std::chrono::days>(Time(std::chrono::milliseconds(milliseconds))));
+  const std::chrono::year_month month = day.year() / day.month();
+  const auto start_of = [](std::chrono::year_month which) {
+    return Time(std::chrono::sys_days(which / 1)).time_since_epoch().count();
+  };
+  return {fmt::format("{:04}-{:02}", static_cast<int>(day.year()), static_cast<unsigned>(day.month())), start_of(month),
+          start_of(month + std::chrono::months(1))};
+}
+
 std::optional<std::int64_t> parse_time(std::string_view option, std::string_view text) {
   if (text.empty()) return std::nullopt;
   if (const std::optional<std::int64_t> time = TimeReader(trim(text)).read()) return time;
   throw UsageError(fmt::format("{} {} is not a time; write it as 2026-03, 2026-03-01 or 2026-03-01T08:30:00+01:00",
                                option, quote(text)));
 }
-
-}  // namespace
 
 Period parse_period(std::string_view from, std::string_view to) {
   const Period period{parse_time("--from", from), parse_time("--to", to)};

@@ -1,195 +1,119 @@
 #include "usage/report.hpp"
 
-#include <algorithm>
-#include <limits>
-#include <unordered_map>
+#include <utility>
 
-#include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 #include "usage/amount.hpp"
-#include "usage/ledger.hpp"
 
 namespace rocport::usage {
 namespace {
 
 constexpr std::uint64_t kHourMs = 3'600'000;
+// No name, image or owner that is known can be told for all of a line.
+constexpr std::string_view kSeveral = "(several)";
 
-struct Grouping {
-  std::string name;
-  std::vector<std::string> columns;
-  // The columns' values, unless they are the GPU's.
-  std::string holder_sql;
-};
-
-const std::vector<Grouping>& all_groupings() {
-  // A pod that the kubelet never named goes by its UID, in a form that no name can have.
-  static const std::string pod = "iif(pod = '' AND pod_uid != '', 'uid:' || pod_uid, pod)";
-  static const std::vector<Grouping> all = {
-      {"namespace", {"namespace"}, ", namespace"},
-      {"pod", {"namespace", "pod"}, ", namespace, " + pod},
-      {"container", {"namespace", "pod", "container"}, ", namespace, " + pod + ", container"},
-      {"gpu", {"node", "gpu", "model"}},
-      {"model", {"model"}}};
-  return all;
+GpuTime gpu_time_of(const ExactSum& milliseconds) {
+  // A millionth of an hour is 3.6 ms.
+  return {checked_narrow(milliseconds.rounded(1)), checked_narrow(milliseconds.rounded(36, 10))};
 }
 
-struct LedgerFile {
-  std::string path;
-  std::string node;
-  std::int64_t written_ms = 0;
-};
-
-// Reading is one transaction, so that the agent cannot add a GPU between our reading of the two tables.
-Database open_for_report(const std::string& path) {
-  const std::optional<struct stat> status = status_of(path);
-  if (!status) fail_errno("cannot read the ledger {}, which rocport-agent keeps", printable(path));
-  if (!S_ISREG(status->st_mode)) fail("{} is not a ledger file", printable(path));
-  Database ledger(path);
-  ledger.execute("PRAGMA busy_timeout = 30000; BEGIN");
-  check_ledger_version(ledger);
-  return ledger;
+// Takes the first `count` names off.
+std::string_view take_names(std::string_view& names, std::size_t count) {
+  const std::string_view all = names;
+  for (; count > 0; --count) take_field(names, '\0');
+  return all.substr(0, all.size() - names.size());
 }
-
-LedgerFile describe_ledger(const std::string& path) {
-  const Database ledger = open_for_report(path);
-  Statement row = ledger.prepare("SELECT name, written_ms FROM node");
-  if (!row.next_row()) ledger.fail_as_damaged("it names no node");
-  return {path, std::string(row.text(0)), row.number(1)};
-}
-
-struct LedgerGpu {
-  BilledGpu gpu;
-  // As ReportLine::names, when the report is by GPU or by model.
-  std::string names;
-  // Looked up at first use: a model that nobody held in the period needs no price.
-  std::optional<std::uint64_t> hourly;
-};
-
-struct Tally {
-  std::uint64_t holdings = 0;
-  ExactSum milliseconds;
-  // Milliseconds times hourly prices.
-  ExactSum cost;
-};
-
-class ReportBuilder {
- public:
-  explicit ReportBuilder(const ReportRequest& request)
-      : request_(request),
-        grouping_(*std::ranges::find(all_groupings(), request.by, &Grouping::name)),
-        from_ms_(request.period.from_ms.value_or(std::numeric_limits<std::int64_t>::min())),
-        to_ms_(request.period.to_ms.value_or(std::numeric_limits<std::int64_t>::max())) {}
-
-  // With `may_repeat`, holdings that an earlier such ledger had are left out.
-  void add_ledger(const LedgerFile& file, bool may_repeat) {
-    const Database ledger = open_for_report(file.path);
-    std::unordered_map<std::int64_t, LedgerGpu> gpus = read_gpus(ledger, file.node);
-    const int names = grouping_.holder_sql.empty() ? 0 : static_cast<int>(grouping_.columns.size());
-    Statement row =
-        ledger.prepare(fmt::format("SELECT start_ms, end_ms, gpu, share_gib, ending, part{}{} FROM holdings "
-                                   "WHERE start_ms < ?2 AND (end_ms > ?1 OR start_ms >= ?1)",
-                                   grouping_.holder_sql, may_repeat ? ", key" : ""));
-    std::string holder;
-    for (row.with(from_ms_, to_ms_); row.next_row();) {
-      if (may_repeat && first_ledger_.emplace(row.text(6 + names), &file).first->second != &file) continue;
-      const auto gpu = gpus.find(row.number(2));
-      if (gpu == gpus.end()) ledger.fail_as_damaged("a holding names no GPU");
-      holder.clear();
-      for (int column = 0; column < names; ++column) holder.append(row.text(6 + column)).push_back('\0');
-      add_row(ledger, row, gpu->second, tallies_[names == 0 ? gpu->second.names : holder]);
-    }
-  }
-
-  UsageReport finish() {
-    report_.columns = grouping_.columns;
-    report_.total = line_of(total_, "");
-    report_.lines.reserve(tallies_.size());
-    for (const auto& [names, tally] : tallies_) {
-      const ReportLine& line = report_.lines.emplace_back(line_of(tally, names));
-      report_.total.cost += line.cost;
-      report_.total.holdings += line.holdings;
-    }
-    std::ranges::sort(report_.lines, {}, &ReportLine::names);
-    return std::move(report_);
-  }
-
- private:
-  std::unordered_map<std::int64_t, LedgerGpu> read_gpus(const Database& ledger, const std::string& node) const {
-    std::unordered_map<std::int64_t, LedgerGpu> gpus;
-    Statement row = ledger.prepare("SELECT id, name, model, device_id, gfx_target, partitions, gib FROM gpus");
-    while (row.next_row()) {
-      const auto text = [&](int column) { return std::string(row.text(column)); };
-      const BilledGpu gpu{.name = text(1),
-                          .model = text(2),
-                          .device_id = text(3),
-                          .gfx_target = text(4),
-                          .partitions = static_cast<unsigned>(row.number(5)),
-                          .gib = static_cast<unsigned>(row.number(6))};
-      if (gpu.partitions == 0 || gpu.gib == 0) ledger.fail_as_damaged("a GPU has no size");
-      const std::string place = grouping_.name == "gpu" ? node + '\0' + gpu.name + '\0' : "";
-      gpus[row.number(0)] = {gpu, place + gpu.model + '\0'};
-    }
-    return gpus;
-  }
-
-  ReportLine line_of(const Tally& tally, const std::string& names) const {
-    // A millionth of an hour is 3.6 ms.
-    return {names, tally.holdings, checked_narrow(tally.milliseconds.rounded(1)),
-            checked_narrow(tally.milliseconds.rounded(36, 10)), tally.cost.rounded(cost_unit_)};
-  }
-
-  void add_row(const Database& ledger, const Statement& row, LedgerGpu& held, Tally& tally) {
-    const std::int64_t start_ms = row.number(0);
-    const std::int64_t end_ms = row.number(1);
-    const std::int64_t share_gib = row.number(3);
-    if (end_ms < start_ms || share_gib < 0 || share_gib > held.gpu.gib) {
-      ledger.fail_as_damaged("a holding has an impossible length or size");
-    }
-    const std::uint64_t milliseconds =
-        static_cast<std::uint64_t>(std::min(end_ms, to_ms_)) - static_cast<std::uint64_t>(std::max(start_ms, from_ms_));
-    const auto [part, whole] = portion_of_stored(share_gib).fraction_of(held.gpu.gib);
-    const Wide numerator = Wide{milliseconds} * part;
-    const std::uint64_t denominator = std::uint64_t{held.gpu.partitions} * whole;
-    tally.milliseconds.add(numerator, denominator);
-    total_.milliseconds.add(numerator, denominator);
-    // The row after a clock step continues a holding, unless the period begins within it.
-    if (row.number(5) == 0 || start_ms <= from_ms_) ++tally.holdings;
-    if (row.number(4) == static_cast<int>(Ending::unseen) && end_ms <= to_ms_) ++report_.unseen_ends;
-    if (!request_.prices || milliseconds == 0) return;
-    if (!held.hourly) held.hourly = hourly_price(*request_.prices, held.gpu);
-    tally.cost.add(checked_product(numerator, *held.hourly), denominator);
-  }
-
-  const ReportRequest& request_;
-  const Grouping& grouping_;
-  std::int64_t from_ms_;
-  std::int64_t to_ms_;
-  Wide cost_unit_ = Wide{kHourMs} * power_of_ten(kPricePlaces - request_.decimals);
-  // By their names.
-  std::unordered_map<std::string, Tally> tallies_;
-  Tally total_;
-  // By a holding's key.
-  std::unordered_map<std::string, const LedgerFile*> first_ledger_;
-  UsageReport report_;
-};
 
 }  // namespace
 
-std::vector<std::string> groupings() {
-  std::vector<std::string> names;
-  for (const Grouping& grouping : all_groupings()) names.push_back(grouping.name);
-  return names;
+struct UsageReport::Sum {
+  std::uint64_t holdings = 0;
+  ExactSum held;
+  ExactSum unusable;
+  bool has_unusable = false;
+  // Milliseconds times hourly prices.
+  ExactSum cost;
+  Wide busy_ms = 0;
+  Wide measured_ms = 0;
+
+  void round_into(ReportLine& line) const {
+    line.holdings = holdings;
+    line.held = gpu_time_of(held);
+    line.unusable = has_unusable ? gpu_time_of(unusable) : GpuTime();
+    line.busy.reset();
+    if (measured_ms != 0) line.busy = checked_narrow((busy_ms * 1000 + measured_ms / 2) / measured_ms);
+  }
+};
+
+UsageReport::UsageReport(ReportRequest request)
+    : request_(std::move(request)),
+      tallies_([this](std::string_view names, const Figures& figures) { store(names, figures); }) {}
+
+void UsageReport::finish() {
+  tallies_.flush();
+  sorter_.finish();
 }
 
-UsageReport make_report(const ReportRequest& request) {
-  std::vector<LedgerFile> files;
-  std::map<std::string, unsigned> files_of_node;
-  for (const std::string& path : request.ledgers) ++files_of_node[files.emplace_back(describe_ledger(path)).node];
-  // Two ledgers of one node, such as a backup and the original, can hold the same holding. The later knows best.
-  std::ranges::stable_sort(files, std::greater(), &LedgerFile::written_ms);
-  ReportBuilder builder(request);
-  for (const LedgerFile& file : files) builder.add_ledger(file, files_of_node[file.node] > 1);
-  return builder.finish();
+void UsageReport::store(std::string_view names, const Figures& figures) {
+  hourly_.resize(tallies_.tariffs().size());
+  if (request_.prices && figures.held != 0 && !hourly_[figures.tariff]) {
+    const Tariff& tariff = tallies_.tariffs()[figures.tariff];
+    hourly_[figures.tariff] = hourly_price(
+        *request_.prices, {.model = tariff.model, .device_id = tariff.device_id, .gfx_target = tariff.gfx_target});
+  }
+  sorter_.add(names, figures);
+  present_.busy |= figures.measured_ms != 0;
+  present_.unusable |= figures.unusable != 0;
+  take_names(names, request_.grouping.columns.size());
+  for (std::size_t at = 0; !names.empty(); ++at) present_.details.at(at) |= !take_field(names, '\0').empty();
+}
+
+void UsageReport::add(Sum& sum, const Figures& figures) const {
+  const std::uint64_t denominator = tallies_.tariffs()[figures.tariff].denominator;
+  sum.holdings += figures.holdings;
+  sum.held.add(figures.held, denominator);
+  sum.has_unusable |= figures.unusable != 0;
+  if (figures.unusable != 0) sum.unusable.add(figures.unusable, denominator);
+  sum.cost.add(checked_product(figures.held, hourly_[figures.tariff].value_or(0)), denominator);
+  sum.busy_ms += figures.busy_ms;
+  sum.measured_ms += figures.measured_ms;
+}
+
+ReportLine UsageReport::for_each_line(const std::function<void(const ReportLine&)>& visit) const {
+  const Grouping& grouping = request_.grouping;
+  const Wide cost_unit = Wide{kHourMs} * power_of_ten(kPricePlaces - request_.decimals);
+  ReportLine total;
+  Sum of_all;
+  ReportLine line{std::vector<std::string>(grouping.names())};
+  Sum of_line;
+  std::string columns;
+  const auto end_line = [&] {
+    if (columns.empty()) return;
+    of_line.round_into(line);
+    line.cost = std::exchange(of_line, {}).cost.rounded(cost_unit);
+    total.cost = checked_sum(total.cost, line.cost);
+    visit(line);
+  };
+  sorter_.for_each([&](std::string_view names, const Figures& figures) {
+    std::string_view details = names;
+    if (const std::string_view next = take_names(details, grouping.columns.size()); next != columns) {
+      end_line();
+      columns = next;
+      for (std::string& name : line.names) name = take_field(names, '\0');
+    }
+    for (std::size_t at = grouping.columns.size(); at < line.names.size(); ++at) {
+      const std::string_view detail = take_field(details, '\0');
+      if (detail.empty() || detail == line.names[at]) continue;
+      // An image may be learnt late, but time with no owner is not the next one's.
+      const bool unknown = line.names[at].empty() && grouping.details[at - grouping.columns.size()] != "owner";
+      line.names[at] = unknown ? detail : kSeveral;
+    }
+    add(of_line, figures);
+    add(of_all, figures);
+  });
+  end_line();
+  of_all.round_into(total);
+  return total;
 }
 
 }  // namespace rocport::usage

@@ -63,15 +63,21 @@ std::string decode_sheet(std::string_view bytes, std::string_view name) {
   if (bytes.ends_with('\x1a')) bytes.remove_suffix(1);
   if (bytes.empty()) return {};
   // From libmagic's names to ICU's. It has two for Windows-1252: without, and with, signs such as the euro's.
+  // Windows' UTF-16 with no byte order mark is binary to it.
   static const std::map<std::string, const char*> converters = {
       {"us-ascii", "US-ASCII"},       {"utf-8", "UTF-8"},
       {"utf-16le", "UTF-16LE"},       {"utf-16be", "UTF-16BE"},
       {"utf-32le", "UTF-32LE"},       {"utf-32be", "UTF-32BE"},
-      {"iso-8859-1", "windows-1252"}, {"unknown-8bit", "windows-1252"}};
+      {"iso-8859-1", "windows-1252"}, {"unknown-8bit", "windows-1252"},
+      {"binary", "UTF-16LE"}};
   const auto converter = converters.find(encoding_of(bytes));
-  if (converter == converters.end()) fail("{} is not a text file; save the sheet as CSV, in UTF-8", printable(name));
   std::string text;
-  icu::UnicodeString(bytes.data(), static_cast<int>(bytes.size()), converter->second).toUTF8String(text);
+  if (converter != converters.end()) {
+    icu::UnicodeString(bytes.data(), static_cast<int>(bytes.size()), converter->second).toUTF8String(text);
+  }
+  if (text.empty() || std::ranges::any_of(text, [](unsigned char byte) { return byte < '\a'; })) {
+    fail("{} is not a text file; save the sheet as CSV, in UTF-8", printable(name));
+  }
   for (const char* invisible : {"\ufeff", "\u200b"}) text = replaced(text, invisible, "");
   for (const char* space : {"\u00a0", "\u202f", "\u2009"}) text = replaced(text, space, " ");
   return replaced(replaced(text, "\r\n", "\n"), "\r", "\n");

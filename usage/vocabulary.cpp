@@ -56,6 +56,8 @@ constexpr auto kVocabulary = std::to_array<Synonyms>({
     {Meaning::kPlan,
      "list, listen, standard, base, basic, regular, default, current, new, internal, external, academic, "
      "commercial, customer, on demand, ondemand, spot, reserved, rental, rent, compute, chargeback, billing, "
+     "from, since, as of, valid, effective, january, february, march, april, may, june, july, august, september, "
+     "october, november, december, billable, discounted, retail, sale, selling, student, research, final, "
      "billed, started, amount, value, miete, miet, intern, interner, betrag, angefangene, abrechnungs, location, "
      "montant, alquiler, importe, valor, noleggio, аренды"},
     {Meaning::kBilling,

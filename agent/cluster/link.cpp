@@ -1,10 +1,18 @@
+#include "agent/cluster/credentials.hpp"
 #include "agent/cluster/node_publisher.hpp"
+#include "agent/cluster/pod_directory.hpp"
+#include "agent/cluster/usage_guard.hpp"
 #include "agent/cluster_link.hpp"
 #include "kube/kubelet/watch.hpp"
 #include "kube/node_report.hpp"
+#include "kube/usage_access.hpp"
 
 namespace rocport::agent {
 namespace {
+
+constexpr std::chrono::seconds kCredentialsInterval{30};
+// An answer without the init containers would end their holdings, so a new directory gets this long to fill.
+constexpr std::chrono::seconds kDirectoryWarmUp{3};
 
 kube::NodeReport report_of(const node::NodeSnapshot& node, const std::vector<Assignment>& pods) {
   kube::NodeReport report;
@@ -20,20 +28,43 @@ kube::NodeReport report_of(const node::NodeSnapshot& node, const std::vector<Ass
 class KubernetesLink : public ClusterLink {
  public:
   KubernetesLink(const ClusterOptions& options, Tasks& tasks)
-      : tasks_(tasks), kubelet_(options.kubelet_folder), publisher_(options.kubeconfig, options.node_name, tasks) {}
+      : options_(options),
+        usage_address_(kube::write_usage_address(
+            {options.usage_namespace, options.usage_account, options.pod_name, options.port})),
+        tasks_(tasks),
+        kubelet_(options.kubelet_folder),
+        publisher_(options, tasks) {}
 
-  std::optional<std::vector<Assignment>> ask_kubelet(const node::NodeSnapshot& node) override {
+  bool has_kubelet() override { return kubelet_.present(); }
+
+  std::optional<KubeletAnswer> ask_kubelet(const node::NodeSnapshot& node) override {
     if (!kubelet_.present()) return std::nullopt;
+    if (!node.gpus.empty() || directory_) follow_credentials();
+    KubeletAnswer answer{.pods = directory_ ? directory_->pods() : PodsByUid()};
+    kube::LivePods live;
+    for (const auto& [uid, pod] : answer.pods) {
+      if (!pod.ended) live[uid] = {pod.pod_namespace, pod.name};
+    }
     kube::GpuNames names;
     for (const node::GpuStatus& each : node.gpus) names.try_emplace(each.gpu.plugin_id, each.gpu.name);
-    std::optional<std::vector<Assignment>> pods;
-    tasks_.attempt("kubelet", [&] { pods = kubelet_.ask(names); });
-    return pods;
+    std::optional<std::vector<Assignment>> granted;
+    tasks_.attempt("kubelet", [&] { granted = kubelet_.ask(names, live); });
+    tasks_.note_stall("checkpoint", kubelet_.has_stalled());
+    if (!granted) return std::nullopt;
+    for (auto& [uid, pod] : answer.pods) pod.needs_hook = kubelet_.is_served_by_cdi(uid);
+    answer.assignments = std::move(*granted);
+    // Before 1.34 the kubelet lists the GPUs of a pod that has ended until it is deleted, or another pod needs them.
+    std::erase_if(answer.assignments, [&](const Assignment& each) {
+      const auto pod = answer.pods.find(each.holder.pod_uid);
+      return pod != answer.pods.end() && pod->second.ended;
+    });
+    answer.time = read_clocks();
+    return answer;
   }
 
   void publish(const node::NodeSnapshot& node, const std::optional<Labels>& labels,
                const std::optional<std::vector<Assignment>>& pods) override {
-    DesiredNodeMetadata desired{labels};
+    DesiredNodeMetadata desired{.labels = labels, .usage_address = usage_address_, .has_gpus = !node.gpus.empty()};
     if (node.gpus.empty() && labels) {
       desired.report = "";
     } else if (pods && node.settings && !node.gpus.empty()) {
@@ -42,13 +73,44 @@ class KubernetesLink : public ClusterLink {
     publisher_.desire(std::move(desired));
   }
 
-  void report_overrun(const Holder& holder, const std::string& message) override {
-    publisher_.report_overrun({holder, message});
+  void warn(PodWarning warning) override { publisher_.warn(std::move(warning)); }
+
+  std::string refuse_reader(const std::function<std::string_view(const char* name)>& header) override {
+    const std::string_view token = header(kube::kUsageTokenHeader);
+    if (token.empty()) return "this needs a token; use `kubectl rocport usage`";
+    if (!has_credentials(options_.kubeconfig)) return "the agent has no credentials with which to check the token";
+    // Anyone can send a token, and must not set the API server's load by that.
+    const std::scoped_lock lock(review_mutex_);
+    kube::ApiClient api(read_credentials(options_.kubeconfig));
+    return refuse_usage_reader(api, options_.node_name, token);
   }
 
  private:
+  using Clock = std::chrono::steady_clock;
+
+  // Trouble with them is the publisher's to tell.
+  void follow_credentials() {
+    if (Clock::now() < credentials_due_ || !has_credentials(options_.kubeconfig)) return;
+    try {
+      const kube::ApiAccess access = read_credentials(options_.kubeconfig);
+      credentials_due_ = Clock::now() + kCredentialsInterval;
+      if (directory_ && access == access_) return;
+      access_ = access;
+      directory_.emplace(access, options_.node_name);
+      directory_->wait_for_sync(kDirectoryWarmUp);
+    } catch (const Error&) {
+      return;
+    }
+  }
+
+  const ClusterOptions options_;
+  const std::string usage_address_;
   Tasks& tasks_;
   kube::KubeletWatch kubelet_;
+  kube::ApiAccess access_;
+  Clock::time_point credentials_due_;
+  std::optional<PodDirectory> directory_;
+  std::mutex review_mutex_;
   NodePublisher publisher_;
 };
 

@@ -1,7 +1,6 @@
 #include "agent/cluster/node_publisher.hpp"
 
-#include <cstdlib>
-
+#include "agent/cluster/credentials.hpp"
 #include "core/sys/back_off.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
@@ -9,6 +8,8 @@
 #include "core/sys/utc.hpp"
 #include "kube/api/client.hpp"
 #include "kube/node_report.hpp"
+#include "kube/usage_access.hpp"
+#include "usage/period.hpp"
 
 namespace rocport::agent {
 namespace {
@@ -17,19 +18,19 @@ namespace {
 constexpr std::chrono::seconds kRereadInterval{30};
 constexpr std::size_t kMostWaitingEvents = 256;
 
-Json overrun_event(const Overrun& overrun, const std::string& node_name) {
+Json warning_event(const PodWarning& warning, const std::string& node_name) {
   Json event;
-  event["metadata"]["generateName"] = "rocport-overrun-";
+  event["metadata"]["generateName"] = warning.name_prefix;
   Json& pod = event["involvedObject"];
   pod["apiVersion"] = "v1";
   pod["kind"] = "Pod";
-  pod["namespace"] = overrun.holder.pod_namespace;
-  pod["name"] = overrun.holder.pod;
-  pod["uid"] = overrun.holder.pod_uid;
-  pod["fieldPath"] = fmt::format("spec.containers{{{}}}", overrun.holder.container);
+  pod["namespace"] = warning.holder.pod_namespace;
+  pod["name"] = warning.holder.pod;
+  pod["uid"] = warning.holder.pod_uid;
+  pod["fieldPath"] = fmt::format("spec.containers{{{}}}", warning.holder.container);
   event["type"] = "Warning";
-  event["reason"] = "GpuMemoryOverrun";
-  event["message"] = overrun.message;
+  event["reason"] = warning.reason;
+  event["message"] = warning.message;
   event["source"]["component"] = "rocport-agent";
   event["source"]["host"] = node_name;
   event["count"] = 1;
@@ -57,11 +58,19 @@ Json node_patch(const Json& metadata, const DesiredNodeMetadata& desired) {
     patch["metadata"]["annotations"][std::string(kube::kReportAnnotation)] =
         desired.report->empty() ? Json() : Json(*desired.report);
   }
+  const std::string_view address = text_member(member(metadata, "annotations"), kube::kUsageAnnotation);
+  if ((desired.has_gpus || !address.empty()) && !desired.usage_address.empty() && address != desired.usage_address) {
+    patch["metadata"]["annotations"][std::string(kube::kUsageAnnotation)] = desired.usage_address;
+  }
   return patch;
 }
 
-NodePublisher::NodePublisher(std::string kubeconfig, std::string node_name, Tasks& tasks)
-    : kubeconfig_(std::move(kubeconfig)), node_name_(std::move(node_name)), tasks_(tasks), thread_([this] { run(); }) {}
+NodePublisher::NodePublisher(const ClusterOptions& options, Tasks& tasks)
+    : kubeconfig_(options.kubeconfig),
+      node_name_(options.node_name),
+      roster_namespace_(options.usage_namespace),
+      tasks_(tasks),
+      thread_([this] { run(); }) {}
 
 NodePublisher::~NodePublisher() {
   {
@@ -80,10 +89,10 @@ void NodePublisher::desire(DesiredNodeMetadata desired) {
   news_.notify_one();
 }
 
-void NodePublisher::report_overrun(Overrun overrun) {
+void NodePublisher::warn(PodWarning warning) {
   const std::scoped_lock lock(mutex_);
-  if (overruns_.size() == kMostWaitingEvents) overruns_.pop_front();
-  overruns_.push_back(std::move(overrun));
+  if (warnings_.size() == kMostWaitingEvents) warnings_.pop_front();
+  warnings_.push_back(std::move(warning));
   news_.notify_one();
 }
 
@@ -99,12 +108,13 @@ void NodePublisher::run() {
     lock.unlock();
     if (Clock::now() >= reread_at) metadata = nullptr;
     if (metadata.is_null()) reread_at = Clock::now() + kRereadInterval;
-    const bool published = has_credentials() && tasks_.attempt("node", [&] { publish(metadata, desired); });
+    const bool published = has_credentials(kubeconfig_) && tasks_.attempt("node", [&] { publish(metadata, desired); });
     if (published) send_events();
+    if (published && desired.has_gpus) join_roster();
     lock.lock();
     if (published) {
       pauses.reset();
-      news_.wait_until(lock, reread_at, [&] { return stopping_ || desired != desired_ || !overruns_.empty(); });
+      news_.wait_until(lock, reread_at, [&] { return stopping_ || desired != desired_ || !warnings_.empty(); });
     } else {
       // The kubeconfig itself may be what is wrong, and be mended meanwhile.
       client_.reset();
@@ -114,16 +124,9 @@ void NodePublisher::run() {
   }
 }
 
-bool NodePublisher::has_credentials() const {
-  return !kubeconfig_.empty() || status_of(kDefaultKubeconfig) || std::getenv("KUBERNETES_SERVICE_HOST") != nullptr;
-}
-
 std::shared_ptr<kube::ApiClient> NodePublisher::connect() {
   const std::scoped_lock lock(mutex_);
-  if (!client_) {
-    const bool by_default = kubeconfig_.empty() && status_of(kDefaultKubeconfig);
-    client_ = std::make_shared<kube::ApiClient>(kube::find_api_access(by_default ? kDefaultKubeconfig : kubeconfig_));
-  }
+  if (!client_) client_ = std::make_shared<kube::ApiClient>(read_credentials(kubeconfig_));
   if (stopping_) client_->stop();
   return client_;
 }
@@ -147,16 +150,34 @@ void NodePublisher::publish(Json& metadata, const DesiredNodeMetadata& desired) 
   }
 }
 
-// An event that cannot be sent is dropped: an overrun that lasts is reported again.
+// An event that cannot be sent is dropped: a trouble that lasts is told again.
 void NodePublisher::send_events() {
   std::unique_lock lock(mutex_);
-  const std::deque<Overrun> overruns = std::exchange(overruns_, {});
+  const std::deque<PodWarning> warnings = std::exchange(warnings_, {});
   lock.unlock();
-  for (const Overrun& overrun : overruns) {
+  for (const PodWarning& warning : warnings) {
     const std::string path =
-        fmt::format("/api/v1/namespaces/{}/events", kube::url_encoded(overrun.holder.pod_namespace));
-    tasks_.attempt("events", [&] { connect()->create(path, overrun_event(overrun, node_name_)); });
+        fmt::format("/api/v1/namespaces/{}/events", kube::url_encoded(warning.holder.pod_namespace));
+    tasks_.attempt("events", [&] { connect()->create(path, warning_event(warning, node_name_)); });
   }
+}
+
+void NodePublisher::join_roster() {
+  const std::string month = usage::month_of(read_clocks().wall_ms).name;
+  if (month == roster_month_) return;
+  tasks_.attempt("roster", [&] {
+    try {
+      connect()->create(fmt::format("/api/v1/namespaces/{}/configmaps", kube::url_encoded(roster_namespace_)),
+                        kube::roster_entry(node_name_, month));
+    } catch (const kube::ApiError& error) {
+      // A cluster that wants no bill of its own need not let us.
+      if (error.status() == 403 || error.status() == 404) {
+        return roster_refusal_.say("for `kubectl rocport usage`, apply usage-rbac.yaml: " + error.reason());
+      }
+      if (error.status() != 409) throw;
+    }
+    roster_month_ = month;
+  });
 }
 
 }  // namespace rocport::agent

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "agent/cluster_link.hpp"
+#include "core/sys/output.hpp"
 #include "kube/api/client.hpp"
 
 namespace rocport::agent {
@@ -18,6 +19,9 @@ struct DesiredNodeMetadata {
   std::optional<Labels> labels;
   // The annotation's text; empty to remove it.
   std::optional<std::string> report;
+  // Where to ask for usage. It is put on a node that has GPUs, and kept up on one that had some.
+  std::string usage_address;
+  bool has_gpus = false;
 
   bool operator==(const DesiredNodeMetadata&) const = default;
 };
@@ -25,37 +29,36 @@ struct DesiredNodeMetadata {
 // The merge patch that makes a Node's `metadata` so, and touches only our own keys. Null if it is so already.
 Json node_patch(const Json& metadata, const DesiredNodeMetadata& desired);
 
-struct Overrun {
-  Holder holder;
-  std::string message;
-};
-
 // Speaks to the API server on a thread of its own, so that a slow one holds up nothing else. Without credentials
 // it does nothing, until they appear.
 class NodePublisher {
  public:
-  NodePublisher(std::string kubeconfig, std::string node_name, Tasks& tasks);
+  NodePublisher(const ClusterOptions& options, Tasks& tasks);
   ~NodePublisher();
 
   void desire(DesiredNodeMetadata desired);
 
-  void report_overrun(Overrun overrun);
+  void warn(PodWarning warning);
 
  private:
   void run();
-  bool has_credentials() const;
   std::shared_ptr<kube::ApiClient> connect();
   void publish(Json& metadata, const DesiredNodeMetadata& desired);
   void send_events();
+  void join_roster();
 
   const std::string kubeconfig_;
   const std::string node_name_;
+  const std::string roster_namespace_;
   Tasks& tasks_;
   std::mutex mutex_;
   std::condition_variable news_;
   bool stopping_ = false;
   DesiredNodeMetadata desired_;
-  std::deque<Overrun> overruns_;
+  std::deque<PodWarning> warnings_;
+  // The month in which the roster is known to have this node.
+  std::string roster_month_;
+  LogOnce roster_refusal_;
   std::shared_ptr<kube::ApiClient> client_;
   std::thread thread_;
 };

@@ -164,6 +164,18 @@ void add_gpu(Exposition& out, const node::GpuStatus& gpu, const NodeState& state
   }
 }
 
+// Also on GPUs that the snapshot no longer has.
+void add_usability(Exposition& out, const LedgerStatus& ledger) {
+  std::map<SeriesLabels, bool> usable;
+  for (const usage::UsageInterval& interval : ledger.intervals) {
+    usable[with({{"gpu", interval.gpu.name}}, names_of(interval.assignment.holder))] |= interval.phases.back().usable;
+  }
+  for (const auto& [labels, value] : usable) {
+    out.add({"container_gpu_usable", "0 while the container holds a GPU that it did not get, or that has vanished."},
+            labels, value);
+  }
+}
+
 }  // namespace
 
 std::string metrics_text(const NodeState& state, const std::vector<CardReadings>& cards,
@@ -174,6 +186,9 @@ std::string metrics_text(const NodeState& state, const std::vector<CardReadings>
   }
   out.add({"ledger_writable", "0 while the ledger cannot be written."}, {}, state.ledger.writable);
   out.add({"ledger_damaged_files", "Damaged ledgers that were set aside."}, {}, state.ledger.damaged_ledgers);
+  out.add({"ledger_lost_holdings_total", "Holdings that will not be billed, since there was no room to keep them."}, {},
+          static_cast<double>(state.ledger.lost_holdings));
+  add_usability(out, state.ledger);
   for (const node::GpuStatus& gpu : state.node->gpus) add_gpu(out, gpu, state);
   for (const CardReadings& card : cards) add_card(out, card, state);
   return out.text();

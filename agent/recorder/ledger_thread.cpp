@@ -13,7 +13,8 @@ constexpr std::size_t kMostWaitingAnswers = 60;
 
 LedgerStatus status_of_books(const LedgerWriter& books) {
   LedgerStatus status{books.tracker().state().intervals, books.tracker().gpu_seconds(), books.writable(),
-                      books.damaged_ledgers()};
+                      books.damaged_ledgers(),           books.lost_holdings(),         books.has_stalled()};
+  if (books.is_current()) status.unwritten = books.tracker().state().watches;
   std::erase_if(status.intervals, [](const usage::UsageInterval& each) {
     return each.ending != usage::Ending::open || (!each.listed && each.run.empty());
   });
@@ -22,7 +23,8 @@ LedgerStatus status_of_books(const LedgerWriter& books) {
 
 }  // namespace
 
-LedgerThread::LedgerThread(HostPaths paths) : paths_(std::move(paths)), wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
+LedgerThread::LedgerThread(HostPaths paths, std::string node)
+    : paths_(std::move(paths)), node_(std::move(node)), wake_(eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {
   if (!wake_) fail_errno("cannot start the ledger's thread");
   thread_ = std::jthread([this] { work(); });
 }
@@ -31,14 +33,27 @@ LedgerThread::~LedgerThread() {
   send([](Input& input) { input.stop = true; });
 }
 
-void LedgerThread::set_gpus(usage::BilledGpus gpus) {
-  send([&](Input& input) { input.gpus = std::move(gpus); });
+void LedgerThread::set_gpus(std::optional<usage::BilledGpus> gpus) {
+  send([&](Input& input) {
+    input.started = true;
+    if (gpus) input.gpus = std::move(gpus);
+  });
 }
 
-void LedgerThread::report_pods(const std::vector<Assignment>& pods) {
+void LedgerThread::set_busy(BusyGpus busy) {
+  const std::lock_guard lock(mutex_);
+  input_.busy = std::move(busy);
+}
+
+void LedgerThread::expect_kubelet() {
+  const std::lock_guard lock(mutex_);
+  input_.expects_kubelet = true;
+}
+
+void LedgerThread::report_pods(KubeletAnswer answer) {
   send([&](Input& input) {
     if (input.answers.size() == kMostWaitingAnswers) input.answers.pop_back();
-    input.answers.push_back({pods, read_clocks()});
+    input.answers.push_back(std::move(answer));
   });
 }
 
@@ -57,20 +72,22 @@ LedgerThread::Input LedgerThread::receive() {
   const std::lock_guard lock(mutex_);
   eventfd_t ignored = 0;
   eventfd_read(wake_.get(), &ignored);
-  return std::exchange(input_, {});
+  Input input = input_;
+  input_.answers.clear();
+  return input;
 }
 
 void LedgerThread::work() {
   std::optional<LedgerWriter> books;
-  std::optional<usage::BilledGpus> gpus;
   LogOnce trouble;
   while (true) {
-    Input input = receive();
-    if (input.gpus) gpus = std::move(input.gpus);
+    const Input input = receive();
     try {
-      if (gpus) {
-        if (!books) books.emplace(paths_);
-        books->set_gpus(*gpus);
+      if (input.started) {
+        if (!books) books.emplace(paths_, node_);
+        if (input.gpus) books->tracker().set_gpus(*input.gpus);
+        if (input.expects_kubelet) books->tracker().expect_kubelet();
+        books->tracker().set_busy(input.busy);
         books->do_round(input.answers, read_clocks(), input.stop);
       }
       trouble.clear();

@@ -19,25 +19,36 @@ struct LedgerStatus {
   bool writable = true;
   // Damaged ledgers that were set aside and still lie beside the present one.
   unsigned damaged_ledgers = 0;
+  // Since the thread started.
+  std::uint64_t lost_holdings = 0;
+  bool stalled = false;
+  // Time that the ledger has not yet vouched for, though it lacks no holding of it.
+  std::vector<usage::Watch> unwritten;
 };
 
 // Runs a LedgerWriter. It logs its troubles and tries again; no call waits for the disk. Block signals before making
 // it.
 class LedgerThread {
  public:
-  explicit LedgerThread(HostPaths paths);
+  LedgerThread(HostPaths paths, std::string node);
   // Writes what is outstanding.
   ~LedgerThread();
 
-  // Booking starts with the first call.
-  void set_gpus(usage::BilledGpus gpus);
+  // Booking starts with the first call, also if the GPUs cannot be read and there is nothing to give.
+  void set_gpus(std::optional<usage::BilledGpus> gpus);
+  void set_busy(BusyGpus busy);
+  void expect_kubelet();
   // Each fresh answer of the kubelet, changed or not: a pod is billed up to the last answer that lists it.
-  void report_pods(const std::vector<Assignment>& pods);
+  void report_pods(KubeletAnswer answer);
   LedgerStatus status() const;
 
  private:
+  // All but the answers lasts until it is changed.
   struct Input {
+    bool started = false;
     std::optional<usage::BilledGpus> gpus;
+    BusyGpus busy;
+    bool expects_kubelet = false;
     std::vector<KubeletAnswer> answers;
     bool stop = false;
   };
@@ -47,6 +58,7 @@ class LedgerThread {
   void work();
 
   HostPaths paths_;
+  std::string node_;
   Fd wake_;
   mutable std::mutex mutex_;
   Input input_;

@@ -1,15 +1,13 @@
 #include "agent/recorder/ledger_writer.hpp"
 
-#include <sys/utsname.h>
-
 #include <algorithm>
 
+#include "agent/recorder/backlog.hpp"
 #include "agent/recorder/tracker_file.hpp"
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/lock.hpp"
 #include "core/sys/output.hpp"
-#include "usage/ledger.hpp"
 
 namespace rocport::agent {
 namespace {
@@ -17,6 +15,12 @@ namespace {
 constexpr int kRoundMs = 1000;
 // The most that a power cut loses is this, a round, and the time that the disk takes.
 constexpr std::int64_t kHeartbeatMs = 4000;
+// With no holder, all that a write records is that the agent was there.
+constexpr std::int64_t kIdleHeartbeatMs = 30'000;
+// Short enough that the next look still counts as close to this one.
+constexpr std::chrono::seconds kWritePatience{3};
+// More ended intervals or finished runs than these go to the backlog.
+constexpr std::size_t kMostUnwritten = 200;
 
 std::string tracker_path(const HostPaths& paths) {
   return paths.run + "/tracker.json";
@@ -33,26 +37,30 @@ TrackerState load_tracker(const HostPaths& paths) {
   }
 }
 
-std::string host_name() {
-  utsname names{};
-  uname(&names);
-  return names.nodename;
+bool has_ended(const usage::UsageInterval& interval) {
+  return interval.ending != usage::Ending::open;
 }
 
 }  // namespace
 
-LedgerWriter::LedgerWriter(const HostPaths& paths)
+LedgerWriter::LedgerWriter(const HostPaths& paths, const std::string& node)
     : paths_(paths),
+      node_(node),
       lock_(lock_file(paths.run + "/ledger.lock", {})),
-      tracker_(load_tracker(paths), read_boot_id(paths)),
+      tracker_(load_tracker(paths), read_boot_id(paths), node),
       watch_(paths) {}
 
 void LedgerWriter::do_round(const std::vector<KubeletAnswer>& answers, Instant now, bool last) {
   watch_.look(tracker_, now);
-  for (const KubeletAnswer& answer : answers) tracker_.set_assignments(answer.assignments, answer.time);
+  for (const KubeletAnswer& answer : answers) {
+    tracker_.set_assignments(answer.assignments, answer.time);
+    // Where we cannot write in /run, neither can the hook.
+    tracker_.describe_pods(answer.pods, watch_.sees_all() && save_trouble_.is_clear());
+  }
   tracker_.end_look();
   save_tracker();
-  if (last || write_is_due(now)) try_to_write_ledger(now);
+  if (last || commit_.is_outstanding() || write_is_due(now)) write_ledger(now);
+  if (!writable() || commit_.is_outstanding()) shed_load();
 }
 
 void LedgerWriter::wait(const Fd& wake) {
@@ -75,49 +83,61 @@ void LedgerWriter::save_tracker() {
 bool LedgerWriter::write_is_due(Instant now) const {
   if (!last_write_ms_) return true;
   const TrackerState& state = tracker_.state();
-  const bool news = !writable() || !state.finished.empty() || state.intervals.size() != intervals_written_ ||
-                    std::ranges::any_of(state.intervals, [](const usage::UsageInterval& each) {
-                      return each.ending != usage::Ending::open;
-                    });
-  if (!news && state.intervals.empty()) return false;
-  return now.steady_ms - *last_write_ms_ >= (news ? kRoundMs : kHeartbeatMs);
+  const bool news = !is_current() || !state.finished.empty() || state.intervals.size() != intervals_written_ ||
+                    std::ranges::any_of(state.intervals, has_ended);
+  return now.steady_ms - *last_write_ms_ >= (news                      ? kRoundMs
+                                             : state.intervals.empty() ? kIdleHeartbeatMs
+                                                                       : kHeartbeatMs);
 }
 
-void LedgerWriter::write_ledger() {
-  const std::string path = paths_.ledger();
-  if (!status_of(path) && errno == ENOENT) usage::create_ledger(path, host_name());
-  // Opened for each write, so that a ledger that was moved or restored meanwhile is noticed.
-  const usage::Database ledger(path);
-  // A report holds its lock while it reads. Waiting long for it would make us late for the ends of containers.
-  ledger.execute("PRAGMA busy_timeout = 2000");
-  usage::check_ledger_version(ledger);
-  if (!pages_checked_) usage::check_ledger_pages(ledger);
-  pages_checked_ = true;
-  usage::write_intervals(ledger, tracker_.state().intervals);
-}
-
-void LedgerWriter::write_or_replace_ledger() {
-  try {
-    write_ledger();
-  } catch (const usage::DamagedDatabase& damage) {
-    const std::string kept = usage::set_ledger_aside(paths_.ledger());
-    log_event("{}. It is kept as {}, and a new ledger begins", damage.what(), kept);
-    write_ledger();
-  }
-}
-
-void LedgerWriter::try_to_write_ledger(Instant now) {
+void LedgerWriter::write_ledger(Instant now) {
   last_write_ms_ = now.steady_ms;
   try {
-    write_or_replace_ledger();
-    watch_.remove_files(tracker_.state().finished);
-    tracker_.forget_ended();
-    intervals_written_ = tracker_.state().intervals.size();
+    const Commit commit{paths_, node_, commit_.is_outstanding() ? TrackerState() : tracker_.state(), !pages_checked_};
+    const std::optional<Committed> done = commit_.run([commit] { return commit_to_ledger(commit); }, kWritePatience);
+    if (has_stalled()) fail("writing {} has not returned", paths_.ledger());
+    if (!done) return;
+    damaged_ledgers_ = done->damaged_ledgers;
+    if (done->dropped) count_loss(*done->dropped, "there was no room in /run while the agent was away");
+    if (!done->trouble.empty()) throw Error(done->trouble);
+    pages_checked_ = true;
+    backlog_remains_ = done->backlog_remains;
+    watch_.remove_files(done->state.finished);
+    tracker_.forget(done->state);
+    intervals_written_ = done->state.intervals.size() - std::ranges::count_if(done->state.intervals, has_ended);
     if (ledger_trouble_.clear()) log_line("the ledger is up to date again");
   } catch (const Error& error) {
     ledger_trouble_.say(fmt::format("{}; holdings wait in {}", error.what(), paths_.run));
   }
-  damaged_ledgers_ = usage::count_ledgers_set_aside(paths_.ledger());
+}
+
+void LedgerWriter::shed_load() {
+  const TrackerState& state = tracker_.state();
+  const std::size_t ended = std::ranges::count_if(state.intervals, has_ended);
+  if (std::max(ended, state.finished.size()) < kMostUnwritten) return;
+  TrackerState shed{.finished = state.finished};
+  std::ranges::copy_if(state.intervals, std::back_inserter(shed.intervals), has_ended);
+  // First, so that their pages make room. The saved tracker has all that they told.
+  watch_.remove_files(shed.finished);
+  try {
+    if (ended != 0) add_to_backlog(paths_, shed.intervals);
+    backlog_remains_ = true;
+  } catch (const Error& error) {
+    count_loss(tracker_.count_as_lost(shed.intervals), error.what());
+  }
+  tracker_.forget(shed);
+  save_tracker();
+}
+
+void LedgerWriter::count_loss(const usage::Loss& loss, std::string_view cause) {
+  if (std::exchange(holdings_of_loss_[loss.key], loss.holdings) == static_cast<std::uint64_t>(loss.holdings)) return;
+  log_event("{} holdings are lost, and will not be billed: {}", loss.holdings, cause);
+}
+
+std::uint64_t LedgerWriter::lost_holdings() const {
+  std::uint64_t sum = 0;
+  for (const auto& [key, holdings] : holdings_of_loss_) sum += holdings;
+  return sum;
 }
 
 }  // namespace rocport::agent

@@ -21,6 +21,8 @@ class RunWatch {
   void look(Tracker& tracker, Instant now);
 
   void remove_files(const std::set<std::string>& runs) const;
+  // False once a holding file has been met that cannot be booked.
+  bool sees_all() const { return refused_.empty(); }
 
  private:
   bool follow(const std::string& name, const HoldingKey& key, const std::string& boot_id);

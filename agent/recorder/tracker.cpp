@@ -1,6 +1,7 @@
 #include "agent/recorder/tracker.hpp"
 
 #include <algorithm>
+#include <tuple>
 #include <utility>
 
 #include "core/sys/error.hpp"
@@ -8,10 +9,13 @@
 namespace rocport::agent {
 namespace {
 
-// Looks and answers come every second. After a longer gap, an end that we find may lie anywhere within it.
-constexpr std::int64_t kLongestGapMs = 5000;
 // How long the interval of a pod that has ended waits for the kubelet to name it.
 constexpr std::int64_t kNamingWaitMs = 5000;
+// By how much a container's start, told in whole seconds, can precede the first answer that lists it.
+constexpr std::int64_t kListingDelayMs = 10'000;
+// For a GPU or a kubelet that comes and goes without end. The ledger normally has the oldest long before they go.
+constexpr std::size_t kMostPhases = 64;
+constexpr std::size_t kMostWatches = 1000;
 
 bool is_named(const usage::UsageInterval& interval) {
   return !interval.assignment.holder.pod.empty();
@@ -35,17 +39,26 @@ bool either_unknown(const std::string& one_uid, const std::string& other_uid) {
 
 }  // namespace
 
-Tracker::Tracker(TrackerState state, const std::string& boot_id) : state_(std::move(state)) {
-  if (std::exchange(state_.boot_id, boot_id) == boot_id) return;
-  state_.finished.merge(state_.running);
+Tracker::Tracker(TrackerState state, const std::string& boot_id, std::string node)
+    : state_(std::move(state)), node_(std::move(node)) {
+  const bool rebooted = std::exchange(state_.boot_id, boot_id) != boot_id;
+  if (rebooted) {
+    state_.finished.merge(state_.running);
+    state_.watched_ms = -usage::kLongestGapMs - 1;
+  }
   for (usage::UsageInterval& interval : state_.intervals) {
-    if (interval.ending == usage::Ending::open) interval.ending = usage::Ending::unseen;
+    if (interval.ending == usage::Ending::open && rebooted) interval.ending = usage::Ending::unseen;
+    // A state that names no node is this one's.
+    if (interval.phases.front().node.empty()) interval.phases.front().node = node_;
+    update_phase(interval);
   }
 }
 
 void Tracker::set_gpus(const usage::BilledGpus& gpus) {
   // A GPU that has gone is remembered, for holdings that are still to be read.
+  std::set<std::string>& present = present_.emplace();
   for (const auto& [name, gpu] : gpus) {
+    present.insert(name);
     gpus_[name] = gpu;
     gpu_seconds_.try_emplace(name);
   }
@@ -85,6 +98,10 @@ void Tracker::add_run(const Holding& holding, bool running) {
       continue;
     }
     interval->run = run;
+    const bool was_denied = interval->is_denied();
+    interval->had_run = true;
+    if (std::string& image = interval->assignment.holder.image; image.empty()) image = holding.holder.image;
+    if (was_denied) update_phase(*interval);
     interval->run_is_guess =
         is_named(*interval) && !same_uid(interval->assignment.holder.pod_uid, holding.holder.pod_uid);
     if (!interval->run_is_guess) extend(*interval, running ? now_ : holding.since);
@@ -93,13 +110,16 @@ void Tracker::add_run(const Holding& holding, bool running) {
 }
 
 void Tracker::set_assignments(const std::vector<Assignment>& assignments, Instant answered) {
+  answered_ = answered;
   for (usage::UsageInterval& interval : state_.intervals) {
     if (std::exchange(interval.listed, false)) interval.end_witnessed = watched_since(interval.until);
   }
   for (const Assignment& assignment : assignments) {
     usage::UsageInterval* interval = interval_for_assignment(assignment, answered);
     if (interval == nullptr) {
-      const std::string key = fmt::format("{}.pod.{}.{}", state_.boot_id, answered.steady_ms, ++assignments_opened_);
+      // Nodes that are containers of one host share its boot and its clock.
+      const std::string key =
+          fmt::format("{}.pod.{}.{}.{}", state_.boot_id, answered.steady_ms, ++assignments_opened_, node_);
       interval = &open_interval(key, {.gpu = assignment.gpu}, answered);
       interval->kubernetes = true;
     }
@@ -109,6 +129,7 @@ void Tracker::set_assignments(const std::vector<Assignment>& assignments, Instan
     } else if (holder.pod_uid.empty()) {
       holder.pod_uid = interval->assignment.holder.pod_uid;
     }
+    holder.image = interval->assignment.holder.image;
     interval->assignment.holder = std::move(holder);
     Portion& portion = interval->assignment.portion = assignment.portion;
     if (portion.is_memory()) portion.amount = std::min(portion.amount, interval->gpu.gib);
@@ -117,21 +138,83 @@ void Tracker::set_assignments(const std::vector<Assignment>& assignments, Instan
   }
 }
 
-void Tracker::end_look() {
+void Tracker::describe_pods(const PodsByUid& pods, bool sees_all_runs) {
+  pod_names_.clear();
+  for (const auto& [uid, pod] : pods) pod_names_[uid] = {pod.pod_namespace, pod.name};
   for (usage::UsageInterval& interval : state_.intervals) {
+    if (interval.ending != usage::Ending::open || !interval.kubernetes) continue;
+    Holder& holder = interval.assignment.holder;
+    const auto found = std::ranges::find_if(pods, [&](const auto& each) {
+      return holder.pod_uid.empty()
+                 ? each.second.pod_namespace == holder.pod_namespace && each.second.name == holder.pod
+                 : each.first == holder.pod_uid;
+    });
+    if (found == pods.end()) continue;
+    const PodFacts& pod = found->second;
+    interval.labels.of_pod = pod.labels.of_pod;
+    if (!pod.labels.of_namespace.empty()) interval.labels.of_namespace = pod.labels.of_namespace;
+    const auto container = pod.containers.find(holder.container);
+    if (container == pod.containers.end()) continue;
+    holder.image = container->second.image;
+    if (!sees_all_runs || !pod.needs_hook || !lacks_its_gpu(interval, container->second)) continue;
+    interval.denied_until_ms = interval.until.steady_ms;
+    for (usage::Phase& phase : interval.phases) phase.usable = false;
+  }
+}
+
+void Tracker::end_look() {
+  extend_watch();
+  for (usage::UsageInterval& interval : state_.intervals) {
+    update_phase(interval);
     if (interval.ending != usage::Ending::open || interval.listed || has_certain_run(interval)) continue;
     if (interval.kubernetes && !is_named(interval) && now_.steady_ms - interval.until.steady_ms < kNamingWaitMs) {
       continue;
     }
     interval.ending = interval.end_witnessed ? usage::Ending::seen : usage::Ending::unseen;
+    // Only now, since an open interval that has a name is matched by it.
+    Holder& holder = interval.assignment.holder;
+    if (const auto names = pod_names_.find(holder.pod_uid); names != pod_names_.end() && !is_named(interval)) {
+      std::tie(holder.pod_namespace, holder.pod) = names->second;
+    }
   }
   has_looked_ = true;
 }
 
-void Tracker::forget_ended() {
-  std::erase_if(state_.intervals,
-                [](const usage::UsageInterval& interval) { return interval.ending != usage::Ending::open; });
-  state_.finished.clear();
+void Tracker::forget(const TrackerState& kept) {
+  std::map<std::string_view, const usage::UsageInterval*> by_key;
+  for (const usage::UsageInterval& interval : kept.intervals) by_key[interval.key] = &interval;
+  std::erase_if(state_.intervals, [&](const usage::UsageInterval& interval) {
+    const auto known = by_key.find(interval.key);
+    return known != by_key.end() && known->second->ending != usage::Ending::open;
+  });
+  for (usage::UsageInterval& interval : state_.intervals) {
+    const auto known = by_key.find(interval.key);
+    if (known == by_key.end()) continue;
+    interval.activity.busy_ms -= known->second->activity.busy_ms;
+    interval.activity.measured_ms -= known->second->activity.measured_ms;
+  }
+  for (const std::string& run : kept.finished) state_.finished.erase(run);
+  for (const usage::Loss& loss : kept.losses) std::erase(state_.losses, loss);
+  for (const usage::Watch& watch : kept.watches) {
+    const auto ours = std::ranges::find(state_.watches, watch.start_ms, &usage::Watch::start_ms);
+    if (ours == state_.watches.end()) continue;
+    // A ledger that replaces this one must not vouch for the time whose holdings it lacks.
+    ours->start_ms = watch.end_ms;
+    if (ours->start_ms >= ours->end_ms && std::next(ours) != state_.watches.end()) state_.watches.erase(ours);
+  }
+}
+
+const usage::Loss& Tracker::count_as_lost(const std::vector<usage::UsageInterval>& intervals) {
+  if (state_.losses.empty()) {
+    state_.losses.push_back({fmt::format("{}.lost.{}", state_.boot_id, now_.steady_ms), node_, now_.wall_ms});
+  }
+  usage::Loss& loss = state_.losses.back();
+  for (const usage::UsageInterval& interval : intervals) {
+    loss.start_ms = std::min(loss.start_ms, interval.since.wall_ms);
+  }
+  loss.end_ms = now_.wall_ms;
+  loss.holdings += std::ssize(intervals);
+  return loss;
 }
 
 bool Tracker::knows_run(const std::string& name) const {
@@ -146,7 +229,8 @@ usage::UsageInterval& Tracker::open_interval(const std::string& key, const Assig
       .assignment = assignment,
       .gpu = known != gpus_.end() ? known->second : usage::BilledGpu{.name = gpu, .model = "unknown"},
       .since = since,
-      .until = since});
+      .until = since,
+      .phases = {{since.steady_ms, node_}}});
 }
 
 // The interval of the same pod, else one that the kubelet has listed and that cannot be told apart from it.
@@ -191,6 +275,10 @@ void Tracker::extend(usage::UsageInterval& interval, Instant until) {
   const std::int64_t milliseconds = until.steady_ms - interval.until.steady_ms;
   if (milliseconds <= 0) return;
   gpu_seconds_[interval.gpu.name] += static_cast<double>(milliseconds) / 1000 * interval.fraction();
+  if (const auto busy = busy_.find(interval.gpu.name); busy != busy_.end() && milliseconds <= usage::kLongestGapMs) {
+    interval.activity.measured_ms += milliseconds;
+    interval.activity.busy_ms += (milliseconds * busy->second + 50) / 100;
+  }
   interval.until = until;
 }
 
@@ -203,7 +291,41 @@ void Tracker::finish_run(usage::UsageInterval& interval) {
 }
 
 bool Tracker::watched_since(Instant moment) const {
-  return has_looked_ && now_.steady_ms - moment.steady_ms <= kLongestGapMs;
+  return has_looked_ && now_.steady_ms - moment.steady_ms <= usage::kLongestGapMs;
+}
+
+// The hook books before a container starts. One that started before we knew of its grant may have run and been
+// cleared away unseen, and a run of the same pod on the same GPU may be either container's.
+bool Tracker::lacks_its_gpu(const usage::UsageInterval& interval, const ContainerFacts& container) const {
+  const std::string& uid = interval.assignment.holder.pod_uid;
+  return interval.listed && !uid.empty() && container.started_ms != 0 &&
+         container.started_ms >= interval.since.wall_ms - kListingDelayMs &&
+         std::ranges::none_of(state_.intervals, [&](const usage::UsageInterval& each) {
+           return each.had_run && each.gpu.name == interval.gpu.name && each.assignment.holder.pod_uid == uid;
+         });
+}
+
+void Tracker::update_phase(usage::UsageInterval& interval) const {
+  if (interval.ending != usage::Ending::open) return;
+  std::vector<usage::Phase>& phases = interval.phases;
+  const bool usable =
+      !interval.is_denied() && (present_ ? present_->contains(interval.gpu.name) : phases.back().usable);
+  if (phases.back().node == node_ && phases.back().usable == usable) return;
+  if (phases.back().from_ms == interval.until.steady_ms) phases.pop_back();
+  if (phases.size() == kMostPhases) phases.erase(phases.begin());
+  phases.push_back({interval.until.steady_ms, node_, usable});
+}
+
+void Tracker::extend_watch() {
+  if (expects_kubelet_ && (!answered_ || now_.steady_ms - answered_->steady_ms > usage::kLongestGapMs)) return;
+  std::vector<usage::Watch>& watches = state_.watches;
+  const bool goes_on = now_.steady_ms - std::exchange(state_.watched_ms, now_.steady_ms) <= usage::kLongestGapMs;
+  if (goes_on && !watches.empty() && watches.back().node == node_) {
+    watches.back().end_ms = std::max(watches.back().end_ms, now_.wall_ms);
+    return;
+  }
+  if (watches.size() == kMostWatches) watches.erase(watches.begin());
+  watches.push_back({node_, now_.wall_ms, now_.wall_ms});
 }
 
 }  // namespace rocport::agent

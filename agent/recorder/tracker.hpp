@@ -1,11 +1,13 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
-#include "usage/interval.hpp"
+#include "agent/recorder/activity.hpp"
+#include "agent/recorder/pod_facts.hpp"
 
 namespace rocport::agent {
 
@@ -16,6 +18,10 @@ struct TrackerState {
   std::set<std::string> running;
   // Runs whose files can go once the ledger has their intervals.
   std::set<std::string> finished;
+  // Those that the ledger lacks. The last may go on, and was last extended at this moment of the steady clock.
+  std::vector<usage::Watch> watches;
+  std::int64_t watched_ms = 0;
+  std::vector<usage::Loss> losses;
 };
 
 // Turns sightings of containers and the kubelet's answers into intervals, so that a pod seen both ways has one.
@@ -36,21 +42,29 @@ struct TrackerState {
 class Tracker {
  public:
   // `state` may be that of an earlier agent, or of an earlier boot.
-  Tracker(TrackerState state, const std::string& boot_id);
+  Tracker(TrackerState state, const std::string& boot_id, std::string node);
 
+  // All that are there. Time on any other is unusable from now on.
   void set_gpus(const usage::BilledGpus& gpus);
+  void set_busy(BusyGpus busy) { busy_ = std::move(busy); }
+  // From now on, time in which the kubelet does not answer is a gap.
+  void expect_kubelet() { expects_kubelet_ = true; }
 
   // A look at the containers: first which of the running ones have ended, then each one that is new.
   void begin_look(Instant now, const std::set<std::string>& ended);
   void add_run(const Holding& holding, bool running);
 
   void set_assignments(const std::vector<Assignment>& assignments, Instant answered);
+  // With `sees_all_runs`, a container that has started and has left no holding file has no GPU.
+  void describe_pods(const PodsByUid& pods, bool sees_all_runs);
 
   // Ends the intervals for which no evidence is left.
   void end_look();
 
-  // Call it when the ledger has all intervals and the finished runs' files are gone.
-  void forget_ended();
+  // Call it when `kept`, part of an earlier state, is in the ledger or the backlog, and its runs' files are gone.
+  void forget(const TrackerState& kept);
+  // Counts ended intervals for which there is no room, and returns the loss that they are part of.
+  const usage::Loss& count_as_lost(const std::vector<usage::UsageInterval>& intervals);
 
   const TrackerState& state() const { return state_; }
   bool knows_run(const std::string& name) const;
@@ -64,9 +78,20 @@ class Tracker {
   void extend(usage::UsageInterval& interval, Instant until);
   void finish_run(usage::UsageInterval& interval);
   bool watched_since(Instant moment) const;
+  bool lacks_its_gpu(const usage::UsageInterval& interval, const ContainerFacts& container) const;
+  void update_phase(usage::UsageInterval& interval) const;
+  void extend_watch();
 
   TrackerState state_;
+  std::string node_;
   usage::BilledGpus gpus_;
+  // Nothing until the first inventory.
+  std::optional<std::set<std::string>> present_;
+  BusyGpus busy_;
+  // Of pods that the kubelet has not named, by their UIDs.
+  std::map<std::string, std::pair<std::string, std::string>> pod_names_;
+  bool expects_kubelet_ = false;
+  std::optional<Instant> answered_;
   std::map<std::string, double> gpu_seconds_;
   Instant now_;
   bool has_looked_ = false;

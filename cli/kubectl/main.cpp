@@ -2,6 +2,7 @@
 #include <map>
 #include <set>
 
+#include "cli/kubectl/cluster_usage.hpp"
 #include "cli/kubectl/kubectl.hpp"
 #include "cli/kubectl/overview.hpp"
 #include "core/sys/command_line.hpp"
@@ -18,16 +19,9 @@ struct OverviewOptions {
   std::string selector;
   bool details = false;
   std::string output = "table";
-  std::map<std::string, std::string> kubectl_flags;
 };
 
 using Getter = std::function<Json(const std::string& path)>;
-
-bool offers_gpus(const Json& node) {
-  const auto resources = member(member(node, "status"), "capacity").items();
-  return std::any_of(resources.begin(), resources.end(),
-                     [](const auto& each) { return each.key().starts_with("amd.com/") && each.value() != "0"; });
-}
 
 void add_node(const Json& node, std::vector<NodeOverview>& nodes) {
   const std::string name(text_member(member(node, "metadata"), "name"));
@@ -59,7 +53,7 @@ std::vector<NodeOverview> read_nodes(const Getter& get, const OverviewOptions& o
   return nodes;
 }
 
-// The reports lack init containers' shares, which only the pods' specs show.
+// The reports may lack init containers' shares, which the pods' specs always show.
 void count_pods(const Getter& get, std::vector<NodeOverview>& nodes) {
   std::map<std::string, std::vector<scheduler::SharingPod>> pods_by_node;
   for (const NodeOverview& node : nodes) {
@@ -79,11 +73,7 @@ void count_pods(const Getter& get, std::vector<NodeOverview>& nodes) {
   for (NodeOverview& node : nodes) count_by_demands(node, pods_by_node[node.name]);
 }
 
-void show_overview(const OverviewOptions& options) {
-  std::vector<std::string> flags;
-  for (const auto& [flag, value] : options.kubectl_flags) {
-    if (!value.empty()) flags.push_back(fmt::format("{}={}", flag, value));
-  }
+void show_overview(const OverviewOptions& options, const std::vector<std::string>& flags) {
   const Getter get = [&](const std::string& path) { return kubectl_get(flags, path); };
   std::vector<NodeOverview> nodes = read_nodes(get, options);
   count_pods(get, nodes);
@@ -96,7 +86,7 @@ void show_overview(const OverviewOptions& options) {
   }
 }
 
-void define_overview(CLI::App& command) {
+void define_commands(CLI::App& command) {
   static OverviewOptions options;
   command.add_option("nodes", options.nodes, "Show only these nodes");
   command.add_option("-l,--selector", options.selector, "Show only the nodes with these labels");
@@ -104,17 +94,36 @@ void define_overview(CLI::App& command) {
   command.add_option("-o,--output", options.output, "The form of the output")
       ->capture_default_str()
       ->check(CLI::IsMember({"table", "json"}));
+
+  static ClusterUsageOptions billing;
+  CLI::App& usage = *command.add_subcommand("usage", "Report the cluster's GPU-hours and their cost");
+  billing.define(usage, "Ledger files to add, as of nodes that have left");
+  usage.add_option("--usage-namespace", billing.usage_namespace, "Where the roster is, if no node is left to say");
+
+  static std::map<std::string, std::string> passed_on;
   for (const char* flag :
        {"--kubeconfig", "--context", "--cluster", "--user", "--server", "--as", "--request-timeout"}) {
-    command.add_option(flag, options.kubectl_flags[flag], "Passed on to kubectl");
+    for (CLI::App* each : {&command, &usage}) each->add_option(flag, passed_on[flag], "Passed on to kubectl");
   }
-  command.callback([] { show_overview(options); });
+  command.callback([&usage] {
+    std::vector<std::string> flags;
+    for (const auto& [flag, value] : passed_on) {
+      if (!value.empty()) flags.push_back(fmt::format("{}={}", flag, value));
+    }
+    if (!usage.parsed()) return show_overview(options, flags);
+    if (!options.nodes.empty() || !options.selector.empty()) {
+      throw UsageError("a bill is of the whole cluster; use `usage --by node`");
+    }
+    report_cluster_usage(billing, flags);
+  });
 }
 
 }  // namespace
 }  // namespace rocport::cli
 
 int main(int argc, char** argv) {
-  return rocport::run_program({"kubectl-rocport", "Shows what is allocated and what is free on the cluster's AMD GPUs"},
-                              argc, argv, rocport::cli::define_overview);
+  return rocport::run_program({.name = "kubectl-rocport",
+                               .description = "Shows what is allocated and what is free on the cluster's AMD GPUs",
+                               .runs_alone = true},
+                              argc, argv, rocport::cli::define_commands);
 }

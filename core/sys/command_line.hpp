@@ -18,10 +18,12 @@ struct Program {
   std::string description;
   // Also take "-pulse=2" for "--pulse=2", as the Go programs that ours replace do.
   bool single_dash_flags = false;
+  // It has subcommands, and also does something without one.
+  bool runs_alone = false;
 };
 
 // All of a main(): exit status 0 done, 1 failed, 2 wrong usage. `define` adds the options, and the callback that does
-// the work. One that has already said why it failed throws CLI::RuntimeError.
+// the work. One that has already said why it failed throws CLI::RuntimeError, which may name another status.
 inline int run_program(const Program& program, int argc, char** argv, const std::function<void(CLI::App&)>& define) {
   // CLI11 wants them last first.
   std::vector<std::string> arguments;
@@ -38,11 +40,11 @@ inline int run_program(const Program& program, int argc, char** argv, const std:
     app.parse(arguments);
     const CLI::App* chosen = &app;
     while (!chosen->get_subcommands().empty()) chosen = chosen->get_subcommands().front();
-    if (chosen->get_subcommands(nullptr).empty()) return 0;
+    if (program.runs_alone || chosen->get_subcommands(nullptr).empty()) return 0;
     std::cerr << app.help();
     return 2;
-  } catch (const CLI::RuntimeError&) {
-    return 1;
+  } catch (const CLI::RuntimeError& failure) {
+    return failure.get_exit_code();
   } catch (const CLI::ParseError& error) {
     return root->exit(error) == 0 ? 0 : 2;
   } catch (const std::exception& error) {

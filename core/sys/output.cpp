@@ -1,7 +1,6 @@
 #include "core/sys/output.hpp"
 
 #include <unistd.h>
-#include <utf8.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -12,8 +11,9 @@
 namespace rocport::inline core {
 namespace {
 
+// `text` is printable, and so valid.
 std::size_t characters_in(std::string_view text) {
-  return utf8::distance(text.begin(), text.end());
+  return std::ranges::count_if(text, [](char byte) { return (byte & 0xc0) != 0x80; });
 }
 
 }  // namespace
@@ -32,24 +32,28 @@ void LogOnce::say(const std::string& trouble) {
   if (std::exchange(last_, trouble) != trouble) log_line(trouble);
 }
 
+void TableLayout::measure(const std::vector<std::string>& row) {
+  widths_.resize(std::max(widths_.size(), row.size()));
+  for (std::size_t at = 0; at < row.size(); ++at) {
+    widths_[at] = std::max(widths_[at], characters_in(printable(row[at])));
+  }
+}
+
+void TableLayout::append(std::string& table, const std::vector<std::string>& row) const {
+  std::size_t padding = 0;
+  for (std::size_t at = 0; at < row.size(); ++at) {
+    const std::string cell = printable(row[at]);
+    if (!cell.empty()) table.append(std::exchange(padding, 0), ' ').append(cell);
+    padding += widths_[at] - characters_in(cell) + 2;
+  }
+  table += '\n';
+}
+
 std::string aligned_table(const std::vector<std::vector<std::string>>& rows) {
-  std::vector<std::size_t> widths;
-  for (const auto& row : rows) {
-    widths.resize(std::max(widths.size(), row.size()));
-    for (std::size_t at = 0; at < row.size(); ++at) {
-      widths[at] = std::max(widths[at], characters_in(printable(row[at])));
-    }
-  }
+  TableLayout layout;
+  for (const auto& row : rows) layout.measure(row);
   std::string table;
-  for (const auto& row : rows) {
-    std::size_t padding = 0;
-    for (std::size_t at = 0; at < row.size(); ++at) {
-      const std::string cell = printable(row[at]);
-      if (!cell.empty()) table.append(std::exchange(padding, 0), ' ').append(cell);
-      padding += widths[at] - characters_in(cell) + 2;
-    }
-    table += '\n';
-  }
+  for (const auto& row : rows) layout.append(table, row);
   return table;
 }
 

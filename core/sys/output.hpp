@@ -32,7 +32,17 @@ class LogOnce {
   std::string last_;
 };
 
-// Rows in aligned columns, each cell made printable. The first row is the heading.
+// Aligns rows that need not all be in memory: measure each, then print each. Cells are made printable.
+class TableLayout {
+ public:
+  void measure(const std::vector<std::string>& row);
+  void append(std::string& table, const std::vector<std::string>& row) const;
+
+ private:
+  std::vector<std::size_t> widths_;
+};
+
+// The first row is the heading.
 std::string aligned_table(const std::vector<std::vector<std::string>>& rows);
 
 }  // namespace rocport::core

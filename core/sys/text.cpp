@@ -80,6 +80,8 @@ std::optional<unsigned> number_after(std::string_view prefix, std::string_view t
 }
 
 std::string printable(std::string_view text) {
+  // A report can have millions of names, nearly all of them plain.
+  if (std::ranges::all_of(text, [](char byte) { return byte >= ' ' && byte <= '~'; })) return std::string(text);
   std::string shown;
   const char* const end = text.data() + text.size();
   const auto escape = [&](std::string_view bytes) {

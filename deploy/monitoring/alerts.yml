@@ -73,6 +73,21 @@ groups:
           summary: "The usage ledger on {{ $labels.instance }} cannot be written"
           remedy: Make room in /var/lib/rocport before the next reboot, which loses the holdings that wait.
 
+      - alert: RocportHoldingsLost
+        expr: rocport_ledger_lost_holdings_total > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value }} holdings on {{ $labels.instance }} will not be billed"
+          remedy: Make room in /var/lib/rocport and /run. `rocport usage` says when they were lost.
+
+      - alert: RocportGpuUnusable
+        expr: rocport_container_gpu_usable == 0
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.container }} on {{ $labels.instance }} holds {{ $labels.gpu }} and cannot use it"
+          remedy: The agent's log says whether the GPU has vanished, or CDI is off in the container engine.
+
       - alert: RocportLedgerDamaged
         expr: rocport_ledger_damaged_files > 0
         labels: {severity: warning}

@@ -11,6 +11,7 @@ struct Credential {
 
   // Empty if there is none.
   std::string read() const;
+  bool operator==(const Credential&) const = default;
 };
 
 // Where the API server is, and who we are to it.
@@ -21,6 +22,10 @@ struct ApiAccess {
   Credential token;
   Credential certificate;
   Credential key;
+  // If set, the server is reached through this Unix socket.
+  std::string socket;
+
+  bool operator==(const ApiAccess&) const = default;
 };
 
 // The current context of a kubeconfig. Refuses credential plugins, since we start no other program.

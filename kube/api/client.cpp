@@ -27,6 +27,7 @@ struct Call {
   std::string path;
   std::string body;
   const char* content_type = "application/json";
+  std::string header;
   std::chrono::seconds timeout = kRequestTimeout;
   // If set, takes each line of a successful answer as it arrives.
   std::function<void(std::string_view)> on_line;
@@ -95,7 +96,7 @@ void set_pem(CURL* handle, CURLoption option, const Credential& credential) {
   const std::string_view reason = answer.is_object() ? text_member(answer, "message") : trim(body);
   throw ApiError(fmt::format("the API server answered {} {} with {}: {}", call.method, call.path, status,
                              printable(reason.substr(0, 500))),
-                 static_cast<int>(status));
+                 static_cast<int>(status), printable(reason.substr(0, 500)));
 }
 
 std::string with_query(const std::string& path, std::string_view query) {
@@ -156,6 +157,7 @@ class ApiClient::Transport {
   }
 
   void set_access(CURL* handle) const {
+    if (!access_.socket.empty()) curl_easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, access_.socket.c_str());
     set_pem(handle, CURLOPT_CAINFO_BLOB, access_.authority);
     if (!access_.authority.bytes.empty() || !access_.authority.file.empty()) {
       curl_easy_setopt(handle, CURLOPT_CAPATH, nullptr);
@@ -176,6 +178,7 @@ class ApiClient::Transport {
     CURL* handle = connection.easy.get();
     const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
         curl_slist_append(nullptr, fmt::format("Content-Type: {}", call.content_type).c_str()), curl_slist_free_all);
+    if (!call.header.empty()) curl_slist_append(headers.get(), call.header.c_str());
     std::string detail(CURL_ERROR_SIZE, '\0');
     curl_easy_reset(handle);
     set_access(handle);
@@ -237,6 +240,11 @@ ApiClient::~ApiClient() = default;
 
 Json ApiClient::get(const std::string& path) {
   return transport_->fetch({.path = path});
+}
+
+std::string ApiClient::get_bytes(const std::string& path, const std::string& header) {
+  if (printable(header) != header) fail("a header for {} has a control character in it", path);
+  return transport_->perform({.path = path, .header = header});
 }
 
 Json ApiClient::create(const std::string& path, const Json& object) {

@@ -15,13 +15,17 @@ namespace rocport::kube {
 // The API server answered, and said no. Any other Error leaves open whether a change was made.
 class ApiError : public Error {
  public:
-  ApiError(const std::string& message, int status) : Error(message), status_(status) {}
+  ApiError(const std::string& message, int status, std::string reason = "")
+      : Error(message), status_(status), reason_(std::move(reason)) {}
 
   // As in HTTP. 410 means that a list or watch has to start over.
   int status() const { return status_; }
+  // The server's own words.
+  const std::string& reason() const { return reason_; }
 
  private:
   int status_;
+  std::string reason_;
 };
 
 // For a name or value that goes into a path or query.
@@ -35,6 +39,8 @@ class ApiClient {
   ~ApiClient();
 
   Json get(const std::string& path);
+  // For what the server only passes on. `header` is a whole line.
+  std::string get_bytes(const std::string& path, const std::string& header);
   Json create(const std::string& path, const Json& object);
 
   // PUT. If the object's resourceVersion is not the present one, the answer is 409.

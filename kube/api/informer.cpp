@@ -8,12 +8,14 @@ namespace rocport::kube {
 
 void Informer::follow() {
   using Clock = std::chrono::steady_clock;
+  constexpr int forbidden = 403;
   constexpr int gone = 410;
   // The answer of a server that is behind our version, as after etcd was restored.
   constexpr int version_too_new = 504;
   std::string version;
   Clock::time_point next_list;
   BackOff pauses(std::chrono::milliseconds(250), std::chrono::seconds(8));
+  LogOnce refused;
   do {
     try {
       if (version.empty() || Clock::now() >= next_list) {
@@ -34,9 +36,15 @@ void Informer::follow() {
       pauses.reset();
     } catch (const std::exception& error) {
       if (!api_.pause({})) return;
+      failed_ = true;
       const auto* refusal = dynamic_cast<const ApiError*>(&error);
       if (refusal != nullptr && (refusal->status() == gone || refusal->status() == version_too_new)) version.clear();
-      log_event("cannot follow the {}, and will try again: {}", collection_.name, error.what());
+      if (collection_.dispensable && refusal != nullptr && refusal->status() == forbidden) {
+        refused.say(fmt::format("doing without the {}: {}", collection_.name, refusal->reason()));
+        api_.pause(std::chrono::seconds(30));
+      } else {
+        log_event("cannot follow the {}, and will try again: {}", collection_.name, error.what());
+      }
     }
   } while (api_.pause(pauses.next()));
 }

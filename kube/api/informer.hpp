@@ -19,6 +19,8 @@ struct Collection {
   // Around each full list. Whatever was not passed on between the two is gone.
   std::function<void()> before_list;
   std::function<void()> after_list;
+  // Its user does without it if RBAC says no, so that is logged once and seldom tried again.
+  bool dispensable = false;
 };
 
 // Follows a collection on a thread of its own: it lists, watches from there, and lists again after `resync` or when the
@@ -31,6 +33,8 @@ class Informer {
 
   // Whether the collection has been listed in full.
   bool has_synced() const { return synced_; }
+  // Whether that has been done, or has failed.
+  bool has_tried() const { return synced_ || failed_; }
 
  private:
   void follow();
@@ -39,6 +43,7 @@ class Informer {
   const Collection collection_;
   const std::chrono::seconds resync_;
   std::atomic<bool> synced_ = false;
+  std::atomic<bool> failed_ = false;
   std::jthread thread_{[this] { follow(); }};
 };
 

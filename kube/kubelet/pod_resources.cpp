@@ -15,7 +15,7 @@ struct PodResources::Connection {
 PodResources::PodResources(std::string socket) : socket_(std::move(socket)) {}
 PodResources::~PodResources() = default;
 
-std::vector<GrantedContainer> PodResources::list() {
+PodListing PodResources::list() {
   if (!connection_) {
     grpc::ChannelArguments arguments;
     arguments.SetMaxReceiveMessageSize(16 * kMiB);
@@ -33,17 +33,19 @@ std::vector<GrantedContainer> PodResources::list() {
     connection_.reset();
     fail("the kubelet does not answer at {}: {}", socket_, status.error_message());
   }
-  std::vector<GrantedContainer> granted;
+  PodListing listing;
   for (const v1::Pod& pod : response.pods()) {
+    listing.pods.insert(pod.pod_namespace() + "/" + pod.name());
     for (const v1::Container& container : pod.containers()) {
       std::set<std::string> ids;
       for (const v1::Devices& devices : container.devices()) {
         if (devices.resource().starts_with("amd.com/")) ids.insert(devices.ids().begin(), devices.ids().end());
       }
-      if (!ids.empty()) granted.push_back({{pod.pod_namespace(), pod.name(), "", container.name()}, std::move(ids)});
+      if (ids.empty()) continue;
+      listing.granted.push_back({{pod.pod_namespace(), pod.name(), "", container.name()}, std::move(ids)});
     }
   }
-  return granted;
+  return listing;
 }
 
 }  // namespace rocport::kube

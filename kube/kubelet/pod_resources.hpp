@@ -15,6 +15,12 @@ struct GrantedContainer {
   std::set<std::string> device_ids;
 };
 
+struct PodListing {
+  std::vector<GrantedContainer> granted;
+  // All of the node's, as "namespace/name".
+  std::set<std::string> pods;
+};
+
 // The client of the kubelet's pod-resources API.
 class PodResources {
  public:
@@ -22,7 +28,7 @@ class PodResources {
   ~PodResources();
 
   // Fails if the kubelet does not answer within two seconds.
-  std::vector<GrantedContainer> list();
+  PodListing list();
 
  private:
   struct Connection;

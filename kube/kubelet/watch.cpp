@@ -1,5 +1,7 @@
 #include "kube/kubelet/watch.hpp"
 
+#include <absl/strings/escaping.h>
+
 #include <algorithm>
 #include <tuple>
 #include <utility>
@@ -7,6 +9,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
+#include "core/sys/text.hpp"
 #include "kube/kubelet/device_ids.hpp"
 
 namespace rocport::kube {
@@ -35,6 +38,33 @@ PodUids parse_checkpoint(std::string_view text) {
     }
   }
   return uids;
+}
+
+std::set<std::string> pods_served_by_cdi(std::string_view checkpoint) {
+  std::set<std::string> uids;
+  const Json json = Json::parse(checkpoint, nullptr, false);
+  for (const Json& entry : member(member(json, "Data"), "PodDeviceEntries")) {
+    // The plugin's answer, in which the key of our annotation stands as it is.
+    std::string answer;
+    absl::Base64Unescape(std::string(text_member(entry, "AllocResp")), &answer);
+    if (contains(answer, "cdi.k8s.io/rocport_")) uids.emplace(text_member(entry, "PodUID"));
+  }
+  return uids;
+}
+
+void add_init_containers(PodListing& listing, const PodUids& uids, const LivePods& live) {
+  std::set<std::string> taken;
+  for (const GrantedContainer& each : listing.granted) taken.insert(each.device_ids.begin(), each.device_ids.end());
+  std::map<std::pair<std::string, std::string>, std::set<std::string>> ids_of_container;
+  for (const auto& [grant, uid] : uids) {
+    const auto pod = live.find(uid);
+    if (pod == live.end() || !listing.pods.contains(pod->second.qualified_pod())) continue;
+    if (taken.insert(grant.second).second) ids_of_container[{uid, grant.first}].insert(grant.second);
+  }
+  for (auto& [container, ids] : ids_of_container) {
+    const Holder& pod = live.at(container.first);
+    listing.granted.push_back({{pod.pod_namespace, pod.pod, container.first, container.second}, std::move(ids)});
+  }
 }
 
 std::vector<Assignment> assignments_of(const std::vector<GrantedContainer>& granted, const PodUids& uids,
@@ -93,16 +123,17 @@ bool KubeletWatch::present() {
   return present_;
 }
 
-std::optional<std::vector<Assignment>> KubeletWatch::ask(const GpuNames& gpus) {
-  std::vector<kube::GrantedContainer> granted;
+std::optional<std::vector<Assignment>> KubeletWatch::ask(const GpuNames& gpus, const LivePods& live) {
+  PodListing listing;
   try {
-    granted = resources_.list();
+    listing = resources_.list();
   } catch (const Error&) {
     doubted_until_ = std::chrono::steady_clock::now() + kKubeletWarmUp;
     throw;
   }
   follow_checkpoint();
-  std::vector<Assignment> answer = assignments_of(granted, uids_, gpus);
+  add_init_containers(listing, uids_, live);
+  std::vector<Assignment> answer = assignments_of(listing.granted, uids_, gpus);
   if (std::chrono::steady_clock::now() < doubted_until_ && lacks_any(answer, believed_)) return std::nullopt;
   doubted_until_ = {};
   believed_ = std::move(answer);
@@ -110,14 +141,20 @@ std::optional<std::vector<Assignment>> KubeletWatch::ask(const GpuNames& gpus) {
 }
 
 void KubeletWatch::follow_checkpoint() {
-  // The kubelet's --root-dir does not move its device-plugins folder, but a pod's mounts may.
-  for (const std::string& folder : {folder_, std::string(kDefaultKubeletFolder)}) {
-    auto text = read_file_if_present(folder + "/device-plugins/kubelet_internal_checkpoint", 16 * kMiB);
-    if (!text) continue;
-    if (*text != checkpoint_) uids_ = parse_checkpoint(*text);
-    checkpoint_ = std::move(*text);
-    return;
-  }
+  const auto read = [own_folder = folder_, earlier = checkpoint_] {
+    // The kubelet's --root-dir does not move its device-plugins folder, but a pod's mounts may.
+    for (const std::string& folder : {own_folder, std::string(kDefaultKubeletFolder)}) {
+      auto text = read_file_if_present(folder + "/device-plugins/kubelet_internal_checkpoint", 16 * kMiB);
+      if (text) return *text;
+    }
+    return earlier;
+  };
+  // No UIDs are better than those of a device's last pod.
+  std::string text = reading_.run(read, std::chrono::seconds(2)).value_or("");
+  if (text == checkpoint_) return;
+  uids_ = parse_checkpoint(text);
+  served_by_cdi_ = pods_served_by_cdi(text);
+  checkpoint_ = std::move(text);
 }
 
 }  // namespace rocport::kube

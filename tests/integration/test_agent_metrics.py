@@ -1,7 +1,6 @@
 """rocport-agent's metrics: sensors, tenants, the HTTP route, and a real Prometheus with our dashboard and alerts."""
 
 import contextlib
-import ctypes
 import json
 import os
 import re
@@ -15,6 +14,7 @@ from lab import images, prometheus
 from lab.agent import PORT, SENSORS, Agent, http_get, show_dump
 from lab.bundles import SETTINGS
 from lab.engines import Docker
+from lab.faults import opens_hang
 from lab.host import REPOSITORY, wait_for
 from lab.machine import GIB, Card, Machine, partitioned
 from lab.pod_resources import Grant, PodResources, hold_memory, share, start_process
@@ -35,22 +35,6 @@ def promtool(*arguments, stdin=""):
     result = subprocess.run([prometheus.programs() / "promtool", *arguments], input=stdin, text=True,
                             capture_output=True)
     assert result.returncode == 0, result.stdout + result.stderr
-
-
-@contextlib.contextmanager
-def opens_hang(files):
-    """Every open of these files waits, in the kernel, until the block ends."""
-    libc = ctypes.CDLL(None, use_errno=True)
-    close_on_exec, class_content, mark_add, open_permission = 1, 4, 1, 0x10000
-    group = libc.fanotify_init(close_on_exec | class_content, os.O_RDONLY)
-    if group < 0:
-        pytest.skip("this kernel has no fanotify permission events")
-    try:
-        for file in files:
-            assert libc.fanotify_mark(group, mark_add, ctypes.c_uint64(open_permission), -1, bytes(file)) == 0
-        yield
-    finally:
-        os.close(group)
 
 
 def sensor_series(metrics, gpu=FIRST):

@@ -4,60 +4,21 @@ import json
 import os
 import random
 import signal
-import sqlite3
 import stat
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
 from datetime import datetime, timedelta, timezone
 
 import pytest
 
-from lab.agent import Agent
+from lab.books import LEDGER, SLACK, STATE, bill, query, seconds, start_agent, wait_for_seconds, wait_until_drained
 from lab.bundles import SETTINGS
 from lab.engines import Docker, Podman
 from lab.holders import Holders, holders, pretend_reboot
 from lab.host import LIBRARIES, wait_for
 from lab.images import busybox
 from lab.pod_resources import Grant, PodResources, share
-
-STATE = "/var/lib/rocport"
-LEDGER = f"{STATE}/ledger.db"
-# The agent's clock and ours are read a little apart, and it rounds to milliseconds.
-SLACK = 0.01
-
-
-def bill(host, *options):
-    """The report's lines by container; none while there is no ledger."""
-    result = host.run("rocport", "usage", "--format=json", *options, check=False)
-    return {line["container"]: line for line in json.loads(result.stdout)["lines"]} if result.returncode == 0 else {}
-
-
-def seconds(host, name, *options):
-    return float(bill(host, *options).get(name, {"gpu_seconds": -1})["gpu_seconds"])
-
-
-def query(host, statement):
-    """On a copy, since SQLite cannot open a path inside a test host."""
-    with closing(sqlite3.connect(":memory:")) as copy:
-        copy.deserialize(host.path(LEDGER).read_bytes())
-        return copy.execute(statement).fetchall()
-
-
-def wait_until_drained(host):
-    wait_for(lambda: not list(host.path("/run/rocport").glob("*/*.held")), "the holding files to go")
-
-
-def start_agent(host, **more):
-    agent = Agent(host, **more)
-    wait_for(host.path(LEDGER).exists, "the ledger")
-    return agent
-
-
-def wait_for_seconds(agent, name, least):
-    """Until the agent has counted that much, written or not."""
-    wait_for(lambda: (agent.scrape().value("container_gpu_held_seconds_total", container=name) or 0) >= least, name)
 
 
 def test_the_briefest_containers_of_every_door_are_booked_once(host):
@@ -280,7 +241,7 @@ def test_a_damaged_ledger_is_reported_and_kept_and_booking_goes_on(host, damage,
 def test_a_later_releases_ledger_is_left_alone_and_holdings_wait(host):
     start_agent(host).daemon.stop()
     newer = bytearray(host.path(LEDGER).read_bytes())
-    newer[63] = 2  # user_version
+    newer[63] = 3  # user_version
     host.write(LEDGER, bytes(newer))
     Holders(host).start("brief", command="true")
     agent = start_agent(host)

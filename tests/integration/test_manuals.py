@@ -44,7 +44,8 @@ def test_every_program_has_a_page():
 
 @pytest.mark.parametrize("program", ["rocport-plugin", "rocport-agent", "rocport-scheduler", "kubectl-rocport"])
 def test_a_page_has_exactly_its_programs_flags(program):
-    ((_, flags, choices, _),) = interface(program)
+    _, flags, choices, _ = zip(*interface(program))
+    flags, choices = set().union(*flags), set().union(*choices)
     assert flags and documented_flags(manual(program)) == flags
     assert all(choice in manual(program) for choice in choices)
 
@@ -78,7 +79,7 @@ SHELLS = {
 }
 COMPLETIONS = {
     "conf": "configure", "configure doc": "configure docker", "configure docker --dr": "configure docker --dry-run",
-    "cdi gen": "cdi generate", "cdi generate --ou": "cdi generate --output", "usage --by na": "usage --by namespace",
+    "cdi gen": "cdi generate", "cdi generate --ou": "cdi generate --output", "usage --by mon": "usage --by month",
     "vfio bind 0 --pe": "vfio bind 0 --persist", "usage --prices pr": "usage --prices prices.csv",
     "configure --dry-run pod": "configure --dry-run podman",
 }

@@ -149,7 +149,7 @@ def test_another_unit_anywhere_in_the_list_is_refused(usage, content, line):
     assert f"line {line}:" in error and ("price per hour" in error or "price per GPU-hour" in error)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
 @pytest.mark.parametrize("content, cost, currency", [
     ("*;2 €", "2.00", "€"), ("*,£2", "2.00", "£"), ("*;1\xa0250,00\xa0€\r\n", "1250.00", "€"),
     ("*;1\xa0250", "1250.00", None), ("Modelo;Preço\n*;2\n", "2.00", None), ("Modèle;Coût\r\n*;2\r\n", "2.00", None),

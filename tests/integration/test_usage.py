@@ -1,4 +1,4 @@
-"""`rocport usage`: periods, groupings, money, formats, price lists and several ledgers."""
+"""`rocport usage`: periods, groupings, money, formats and several ledgers. Also `rocport ledger`."""
 
 import csv
 import io
@@ -14,7 +14,7 @@ from pathlib import Path
 import pytest
 
 from lab.host import BUILD
-from lab.ledgers import HOUR, Gpu, Held, write_ledger
+from lab.ledgers import HOUR, MARCH, Gpu, Held, as_version_1, write_ledger
 
 MI210 = Gpu()
 MI300X = Gpu("pci-0000-10-00.0", "AMD Instinct MI300X OAM", "0x74a1", "gfx942", gib=192)
@@ -176,7 +176,7 @@ def test_ledgers_of_several_nodes_add_up_and_copies_do_not(tmp_path):
 
 
 @pytest.mark.parametrize("statement, message", [
-    ("PRAGMA user_version = 2", "upgrade rocport"), ("PRAGMA application_id = 0", "is no ledger"),
+    ("PRAGMA user_version = 3", "upgrade rocport"), ("PRAGMA application_id = 0", "is no ledger"),
     ("DROP TABLE holdings", "damaged"), ("DELETE FROM gpus", "damaged"), ("UPDATE gpus SET gib = 0", "damaged"),
     ("UPDATE holdings SET end_ms = 0", "damaged")])
 def test_one_unusable_ledger_gives_no_bill(hour_of_each, ledger, statement, message):
@@ -197,41 +197,108 @@ def test_what_is_no_ledger_is_named(ledger, tmp_path):
     assert "not a ledger" in refusal(tmp_path)
 
 
-@pytest.mark.parametrize("content", [
-    "MI210,0.75\nMI300X,1\nRX 7900,.5",
-    "\ufeffModel,Price\r\nmi210,0.75\r\n\r\nmi300x , 1.00\r\n,\r\nrx 7900,0.50\r\n",
-    "Model\tPrice\rMI210\t0.75\rMI300X\t1\rRX 7900\t0.5\r".encode("utf-16"),
-    "sep=;\nModell;Preis\nMI210;0,75\xa0€\nMI300X;1,00\xa0€\nRX 7900;0,50\xa0€\n".encode("cp1252"),
-    'GPU prices, 2026,\n,,\n,"GPU\nmodel",USD per hour\n,MI210,"$0.75"\n,MI300X,$1.00\n,RX 7900,$ 0.50\nTax is extra\n',
-    "Price per month,Price per hour,GiB,Model\n$,$\n540,0.75,64,MI210\n"
-    "720,1,192,MI300X\n360,5.00E-01,24,RX 7900\n",
-    "Prices;2026\nGPU;Price\nMI210;0,750\nMI300X;1,000\nRX 7900;0,500\n",
-    'Kortti,Hinta\nMI210,"0,75"\nMI300X,"1,00"\nRX 7900,"0,50"\n',
-    "# closest wins\n*,0.50 USD/h\nInstinct,9\ngfx90a,9\n0x740F,0.75\nInstinct MI300X,1\nMI300,9\nRX 7900 XT,9\n",
-    "MI210,0.75\nMI210,0.750\ngfx942,1\ndefault,0.5\nMI100,\n"], ids=range(10))
-def test_price_lists_as_people_and_spreadsheets_save_them(hour_of_each, prices, content):
-    assert costs(hour_of_each, prices(content)) == ["0.75", "1.00", "0.50"]
-
-
-def test_thousands(hour_of_each, prices):
-    assert costs(hour_of_each, prices("MI210;1.250,5\nMI300X;1.250\n*;1 250")) == ["1250.50", "1250.00", "1250.00"]
-    assert costs(hour_of_each, prices('MI210,"1,250.5"\nMI300X,"1,250"\n*,1.250')) == ["1250.50", "1250.00", "1.25"]
-
-
-@pytest.mark.parametrize("content, message", [
-    ("", "holds no price"), (b"PK\x03\x04\x14\x00\x06\x00", "save the sheet as CSV"),
-    ("MI210,0.75\n", "no price for the model"), ("MI210,\n*,1\n", "line 1"),
-    ("model,price\nMI210,\n*,1\n", "line 2: the price of"), ("*,1\nMI210,2\nMI210,3", "lines 2 and 3"),
-    ("MI210,-1\n*,1", "line 1"), ("MI210,−1\n*,1", "line 1"), ("*,1\nMI210,(1)", "line 2"), ("*,1\nMI210,5%", "line 2"),
-    ("MI210,TBD\n*,1", "line 1"), ("*,1\nMI210,1.2.3", "line 2"), ("*,0.0000000001", "at most 9 decimals"),
-    ("*,1e30", "not a price"), ("*;1.250", "thousands or decimals"), ('*,"1,250"', "thousands or decimals"),
-    ("*,$1\nMI210,€1", "mixes"), ("model,price,currency\n*,1,USD\nMI210,1,EUR", "mixes"),
-    ("model,price\n*,0,75", "more cells"), ("*,0,75", "several columns"), ("model,price per month\n*,500", "one hour"),
-    ("model,old price,new price\n*,1,2", "several columns"), ("*,1\n,2", "no model")])
-def test_a_price_list_that_could_be_misread_is_refused(hour_of_each, prices, content, message):
-    error = refusal(hour_of_each, prices(content))
-    assert message in error and "prices.csv" in error
-
-
 def test_a_model_that_nobody_held_in_the_period_needs_no_price(ledger, prices):
     assert costs(ledger, prices("MI300X,1"), "--to=2026-03") == ["1.00"]
+
+
+@pytest.fixture
+def named(tmp_path):
+    """In hours from the first of March."""
+    return write_ledger(tmp_path / "named.db", [
+        Held(-2 * HOUR, HOUR, MI210, "a" * 64, name="train", image="pytorch:2", owner="ada", busy=90),
+        Held(0, HOUR, MI210, "b" * 64, name="idle", image="pytorch:2", owner="ada", busy=2),
+        Held(0, 2 * HOUR, MI210, "main", "ml", "bert", pod_labels={"example.com/team": "nlp"},
+             namespace_labels={"example.com/team": "ml"}),
+        Held(0, 4 * HOUR, MI210, "main", "ml", "plain", pod_labels={}, namespace_labels={"example.com/team": "ml"}),
+        Held(0, 8 * HOUR, RADEON, "main", "ml", "denied", usable=False)])
+
+
+@pytest.mark.parametrize("by, expected", {
+    "owner": [",3,21600.000,6.000000", "ada,2,14400.000,4.000000"],
+    "month,node": ["2026-02,node-1,1,7200.000,2.000000", "2026-03,node-1,5,28800.000,8.000000"],
+    "image, name": [",,3,21600.000,6.000000", "pytorch:2,idle,1,3600.000,1.000000",
+                    "pytorch:2,train,1,10800.000,3.000000"],
+    "label:example.com/team": [",3,14400.000,4.000000", "ml,1,14400.000,4.000000", "nlp,1,7200.000,2.000000"],
+    "namespace-label:example.com/team,namespace,namespace": [",,2,14400.000,4.000000", ",ml,1,0.000,0.000000",
+                                                             "ml,ml,2,21600.000,6.000000"]}.items())
+def test_keys_name_people_and_things_and_combine(named, by, expected):
+    assert rows(named, f"--by={by}") == expected
+
+
+@pytest.mark.parametrize("by", ["", "pods", "pod,", "label:", "label:a'b", 'label:a"', "label"])
+def test_a_key_that_is_none_is_refused(named, by):
+    assert "--by" in refusal(named, "--by", by, status=2)
+
+
+def test_names_busy_gpus_and_unusable_time_show_beside_the_hours_and_only_csv_must_be_asked(named, prices):
+    options = named, prices("MI210,1")
+    result = usage(*options)
+    assert [line.split()[3:] for line in result.stdout.splitlines()[:4]] == [
+        ["NAME", "IMAGE", "OWNER", "HOLDINGS", "GPU-HOURS", "BUSY", "UNUSABLE-HOURS", "COST"],
+        ["train", "pytorch:2", "ada", "1", "3.000000", "90.0%", "0.000000", "3.00"],
+        ["idle", "pytorch:2", "ada", "1", "1.000000", "2.0%", "0.000000", "1.00"],
+        ["-", "-", "-", "1", "2.000000", "-", "0.000000", "2.00"]]
+    assert "8.000000 GPU-hours in which the holder had no usable GPU are not billed" in result.stderr
+    assert json.loads(usage(*options, "--format=json").stdout)["total"] == {
+        "holdings": 5, "gpu_seconds": "36000.000", "gpu_hours": "10.000000", "busy_percent": "68.0",
+        "unusable_gpu_seconds": "28800.000", "unusable_gpu_hours": "8.000000", "cost": "10.00"}
+    assert usage(*options, "--format=csv").stdout.startswith(
+        "namespace,pod,container,holdings,gpu_seconds,gpu_hours,cost\n")
+    wide = list(csv.DictReader(io.StringIO(usage(*options, "--format=csv", "--wide").stdout)))
+    assert (wide[1]["name"], wide[1]["busy_percent"], wide[3]["unusable_gpu_hours"]) == ("idle", "2.0", "8.000000")
+
+
+def test_a_line_of_several_owners_is_not_shown_as_one_of_theirs(tmp_path):
+    ledger = write_ledger(tmp_path / "ledger.db", [Held(0, HOUR, MI210, "job", owner=each) for each in ("ada", "bo")])
+    assert json.loads(usage(ledger, "--format=json").stdout)["lines"][0]["owner"] == "(several)"
+
+
+def test_more_lines_than_stay_in_memory_are_merged_and_sorted(tmp_path):
+    count = 60_000
+    ledger = write_ledger(tmp_path / "ledger.db", [Held(0, 1000, MI210, f"{n % count:05}") for n in range(2 * count)])
+    assert rows(ledger) == [f",,{n:05},2,2.000,0.000556" for n in range(count)]
+
+
+def test_ledgers_that_are_named_after_the_agents_pods_count_once_and_under_one_node(tmp_path):
+    early = write_ledger(tmp_path / "early.db", [Held(0, 29_000, MI210, ending=0)])
+    late = write_ledger(tmp_path / "late.db", [Held(0, 46_000, MI210)])
+    first = as_version_1(early, tmp_path / "first.db", "rocport-node-x7k2p")
+    second = as_version_1(late, tmp_path / "second.db", "rocport-node-b94qd")
+    assert rows("--by=node", first, second) == ["rocport-node-b94qd,1,46.000,0.012778"]
+    assert rows("--by=node", second, early) == ["node-1,1,46.000,0.012778"]
+    assert tool("export", "--ledger", second, "--node=retired", tmp_path / "retired.db").returncode == 0
+    assert rows("--by=node", first, tmp_path / "retired.db") == ["retired,1,46.000,0.012778"]
+
+
+def tool(*arguments):
+    return subprocess.run([BUILD / "bin/rocport", "ledger", *arguments], capture_output=True)
+
+
+def test_an_export_is_private_and_whole_and_replaces_nothing(ledger, tmp_path):
+    copy = tmp_path / "copy.db"
+    assert tool("export", "--ledger", ledger, copy).returncode == 0
+    assert rows(copy) == rows(ledger) and copy.stat().st_mode & 0o077 == 0
+    assert tool("export", "--ledger", ledger, "-").stdout == copy.read_bytes()
+    for target, message in (ledger, b"exists"), (tmp_path / "absent/copy.db", b"No such file"):
+        result = tool("export", "--ledger", ledger, target)
+        assert result.returncode == 1 and message in result.stderr
+    assert {path.name for path in tmp_path.iterdir()} == {"ledger.db", "ledger.db-journal", "copy.db"}
+
+
+def test_pruning_keeps_all_that_later_periods_show_and_the_export_fills_the_gap(tmp_path):
+    ledger = write_ledger(tmp_path / "ledger.db", [
+        Held(-9 * HOUR, -HOUR, MI210, "old"), Held(-HOUR, 0, MI210, "just-old"), Held(-HOUR, HOUR, MI210, "across"),
+        Held(0, 0, MI210, "instant"), Held(-2 * HOUR, -HOUR, MI210, "open", ending=0)])
+    change(ledger, f"INSERT INTO watches VALUES (1, 'node-1', {MARCH - 9 * HOUR}, {MARCH + HOUR})")
+    change(ledger, f"UPDATE node SET began_ms = {MARCH - 9 * HOUR}")
+    whole, march = rows(ledger), rows(ledger, "--from=2026-03")
+    tool("export", "--ledger", ledger, tmp_path / "archive.db")
+    for wrong in [], ["--before="], ["--before=2999-01"], ["--before=March"]:
+        assert tool("prune", "--ledger", ledger, *wrong).returncode == 2
+    assert b"Would delete 2 rows" in tool("prune", "--ledger", ledger, "--before=2026-03", "--dry-run").stdout
+    assert rows(ledger) == whole
+    assert b"Deleted 2 rows" in tool("prune", "--ledger", ledger, "--before=2026-03").stdout
+    assert rows(ledger, "--from=2026-03") == march and len(rows(ledger)) == 3
+    assert "node node-1 has no record from 2026-02-28T15:00:00Z to 2026-03-01T00:00:00Z" in usage(ledger).stderr
+    assert rows(ledger, tmp_path / "archive.db") == whole
+    assert usage(ledger, tmp_path / "archive.db").stderr == usage(ledger, "--from=2026-03").stderr == ""

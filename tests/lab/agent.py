@@ -30,12 +30,12 @@ SENSORS: dict[str, str | None] = {
         "in0_label": "vddgfx", "in0_input": "800", "fan1_input": "1200"}.items()}}
 
 
-def http_get(host: Host, port: int, path: str) -> str:
+def http_get(host: Host, port: int, path: str, headers: Mapping[str, str] | None = None) -> str:
     connection = http.client.HTTPConnection("127.0.0.1", port, timeout=60)
     try:
         with host.network():
             connection.connect()
-        connection.request("GET", path)
+        connection.request("GET", path, headers=dict(headers or {}))
         response = connection.getresponse()
         body = response.read().decode()
     finally:

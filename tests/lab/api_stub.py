@@ -21,8 +21,9 @@ class ApiStub:
     """Lists, watches, gets, binds and patches nodes. Pods appear in lists and watches only once they are bound."""
 
     def __init__(self, host: Host) -> None:
-        self.objects: dict[str, dict[str, Object]] = {"nodes": {}, "pods": {}}
+        self.objects: dict[str, dict[str, Object]] = {"nodes": {}, "pods": {}, "namespaces": {}, "configmaps": {}}
         self.requests: list[str] = []
+        # Empty lets everyone in.
         self.token = "first"
         self.fault: Fault = lambda method, path: None
         self._events: list[tuple[str, Object]] = []
@@ -90,7 +91,7 @@ class ApiStub:
         body = client.rfile.read(int(client.headers.get("Content-Length", 0)))
         self.requests.append(f"{client.command} {client.path}")
         answer = self.fault(client.command, client.path)
-        if client.headers["Authorization"] != f"Bearer {self.token}":
+        if self.token and client.headers["Authorization"] != f"Bearer {self.token}":
             answer = 401, b'{"message": "Unauthorized"}'
         address = urllib.parse.urlsplit(client.path)
         parts, query = address.path.split("/")[3:], dict(urllib.parse.parse_qsl(address.query))
@@ -98,6 +99,8 @@ class ApiStub:
             answer = self._answer(parts, query, body)
         client.send_response(answer[0] if answer else 200)
         client.send_header("Retry-After", "1")
+        if answer:
+            client.send_header("Content-Length", str(len(answer[1])))
         client.end_headers()
         if answer:
             client.wfile.write(answer[1])
@@ -121,6 +124,8 @@ class ApiStub:
         if parts[0] == "nodes":
             node = self.objects["nodes"][parts[1]]
             return 200, json.dumps(self.put("nodes", _patched(node, json.loads(body))) if body else node).encode()
+        if parts[-1] == "configmaps":
+            return 201, json.dumps(self.put("configmaps", json.loads(body), announce=False)).encode()
         pod = self.objects["pods"].get(parts[3])
         if pod is None:
             return 404, b'{"message": "no such pod"}'
@@ -137,4 +142,4 @@ def _patched(item: Object, patch: Object) -> Object:
 
 
 def _listed(kind: str, item: Object) -> bool:
-    return kind == "nodes" or bool(item["spec"]["nodeName"])
+    return kind != "pods" or bool(item["spec"]["nodeName"])

@@ -1,8 +1,13 @@
-"""A test host's system log, and mounts that hang."""
+"""A test host's system log, and mounts and files that hang."""
 
 import contextlib
+import ctypes
+import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pytest
 
 from lab.host import Daemon, Host, wait_for
 
@@ -35,3 +40,19 @@ def hang(host: Host, folder: str) -> Daemon:
                         f"-o fd=3,rootmode=40000,user_id=0,group_id=0,allow_other hung {folder}; exec sleep 3600")
     wait_for(lambda: f" {folder} " in host.path("/proc/1/mountinfo").read_text(), "the mount")
     return server
+
+
+@contextlib.contextmanager
+def opens_hang(files: Iterable[Path]) -> Iterator[None]:
+    """Every open of these files waits, in the kernel, until the block ends."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    close_on_exec, class_content, mark_add, open_permission = 1, 4, 1, 0x10000
+    group = libc.fanotify_init(close_on_exec | class_content, os.O_RDONLY)
+    if group < 0:
+        pytest.skip("this kernel has no fanotify permission events")
+    try:
+        for file in files:
+            assert libc.fanotify_mark(group, mark_add, ctypes.c_uint64(open_permission), -1, bytes(file)) == 0
+        yield
+    finally:
+        os.close(group)

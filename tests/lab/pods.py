@@ -26,19 +26,22 @@ class Pod:
     """Runs as nobody. `spec` adds to the pod's spec, or overrides it."""
 
     def __init__(self, plane: ControlPlane, name: str, *containers: Mapping[str, Any],
-                 annotations: Mapping[str, str] | None = None, **spec: object) -> None:
+                 annotations: Mapping[str, str] | None = None, labels: Mapping[str, str] | None = None,
+                 namespace: str = "default", **spec: object) -> None:
         self.name = name
         self._plane = plane
-        plane.request("POST", _PODS, {
-            "metadata": {"name": name, "annotations": dict(annotations or {})},
+        self._namespace = namespace
+        self._path = f"/api/v1/namespaces/{namespace}/pods/{name}"
+        plane.request("POST", f"/api/v1/namespaces/{namespace}/pods", {
+            "metadata": {"name": name, "annotations": dict(annotations or {}), "labels": dict(labels or {})},
             "spec": {"containers": containers, "hostNetwork": True, "restartPolicy": "Never",
                      "securityContext": {"runAsUser": NOBODY, "runAsGroup": NOBODY}, **spec}})
 
     def status(self) -> Status:
-        return dict(self._plane.request("GET", f"{_PODS}/{self.name}")["status"])
+        return dict(self._plane.request("GET", self._path)["status"])
 
     def node_name(self) -> str | None:
-        name: str | None = self._plane.request("GET", f"{_PODS}/{self.name}")["spec"].get("nodeName")
+        name: str | None = self._plane.request("GET", self._path)["spec"].get("nodeName")
         return name
 
     def container_id(self) -> str:
@@ -72,10 +75,10 @@ class Pod:
         return self.wait_until(reason, "to be refused")
 
     def run(self, *command: str, container: str = "main") -> str:
-        return self._plane.kubectl("exec", self.name, "--container", container, "--", *command).stdout
+        return self._plane.kubectl("exec", "-n", self._namespace, self.name, "-c", container, "--", *command).stdout
 
     def log(self, container: str = "main") -> str:
-        return self._plane.kubectl("logs", self.name, "--container", container).stdout
+        return self._plane.kubectl("logs", "-n", self._namespace, self.name, "--container", container).stdout
 
     def access(self, container: str = "main") -> dict[str, str]:
         """What a new process in the container can open."""
@@ -86,7 +89,7 @@ class Pod:
                             stdin=json.dumps({"spec": {"containers": [{"name": "main", "resources": resources}]}}))
 
     def delete(self) -> None:
-        self._plane.request("DELETE", f"{_PODS}/{self.name}")
+        self._plane.request("DELETE", self._path)
 
 
 def delete_all(plane: ControlPlane) -> None:

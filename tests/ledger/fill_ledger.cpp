@@ -6,12 +6,13 @@
 #include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
+#include "usage/booking.hpp"
 #include "usage/ledger.hpp"
 
 namespace rocport {
 namespace {
 
-usage::UsageInterval interval_of_line(std::string_view line) {
+usage::UsageInterval interval_of_line(std::string_view line, const std::string& node) {
   const auto text = [&] { return std::string(take_field(line, '\x1f')); };
   const auto size = [&] { return parse_number<unsigned>(text()).value_or(0); };
   const auto instant = [&] {
@@ -25,15 +26,29 @@ usage::UsageInterval interval_of_line(std::string_view line) {
   interval.since = instant();
   interval.until = instant();
   interval.ending = static_cast<usage::Ending>(size());
+  Holder& holder = interval.assignment.holder;
+  for (std::string* field :
+       {&holder.name, &holder.image, &holder.owner, &interval.labels.of_pod, &interval.labels.of_namespace}) {
+    *field = text();
+  }
+  interval.phases = {{interval.since.steady_ms, node, size() != 0}};
+  if (const std::optional<unsigned> busy = parse_number<unsigned>(text())) {
+    const std::int64_t length_ms = interval.until.steady_ms - interval.since.steady_ms;
+    interval.activity = {length_ms * *busy / 100, length_ms};
+  }
   return interval;
 }
 
 void fill_ledger(const std::string& path, const std::string& node) {
   if (!status_of(path)) usage::create_ledger(path, node);
   const std::string input = read_all(STDIN_FILENO, 64 * kMiB, "standard input");
-  std::vector<usage::UsageInterval> intervals;
-  for (std::string_view rest = input; !rest.empty();) intervals.push_back(interval_of_line(take_field(rest, '\x1e')));
-  usage::write_intervals(usage::Database(path), intervals);
+  usage::Bookings bookings;
+  for (std::string_view rest = input; !rest.empty();) {
+    bookings.intervals.push_back(interval_of_line(take_field(rest, '\x1e'), node));
+  }
+  const usage::Database ledger(path);
+  usage::migrate_ledger(ledger, node);
+  usage::write_bookings(ledger, bookings);
 }
 
 }  // namespace

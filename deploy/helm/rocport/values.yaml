@@ -38,6 +38,11 @@ node:
       requests: {cpu: 10m, memory: 48Mi}
       limits: {memory: 256Mi}
 
+usage:
+  # Who else than the cluster's administrators may run `kubectl rocport usage`, as subjects of a RoleBinding:
+  # [{kind: Group, name: finance}]
+  readers: []
+
 # The scheduler extender, for nodes with more than one shared GPU. kube-scheduler must be told to call it.
 extender:
   enabled: false

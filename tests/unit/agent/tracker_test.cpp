@@ -5,13 +5,22 @@
 #include "agent/recorder/tracker_file.hpp"
 #include "tests/unit/cards.hpp"
 #include "tests/unit/property.hpp"
+#include "usage/booking.hpp"
 #include "usage/ledger.hpp"
+#include "usage/ledger_set.hpp"
 #include "usage/report.hpp"
 
 namespace rocport::agent {
 namespace {
 
 constexpr std::int64_t kEpochMs = 1'772'323'200'000;
+
+struct Bill {
+  std::vector<usage::ReportLine> lines;
+  usage::ReportLine total;
+  std::uint64_t unseen_ends = 0;
+  std::vector<usage::Lapse> lapses;
+};
 
 // An agent, its ledger and a clock. "whole" and "other" are whole GPUs; "shared" offers 16 GiB.
 class Books {
@@ -22,7 +31,7 @@ class Books {
   }
 
   void restart(const std::string& boot_id = "boot") {
-    tracker_ = Tracker(parse_tracker_state(tracker_text(tracker_.state()), "state"), boot_id);
+    tracker_ = Tracker(parse_tracker_state(tracker_text(tracker_.state()), "state"), boot_id, "node");
     tracker_.set_gpus({{"whole", {.name = "whole", .model = "M", .device_id = "1", .gib = 16}},
                        {"other", {.name = "other", .model = "M", .device_id = "1", .gib = 16}},
                        {"shared", {.name = "shared", .model = "M", .device_id = "1", .gib = 16, .shared = true}}});
@@ -36,6 +45,10 @@ class Books {
   }
   void stop(const std::string& run) { stopped_.insert(run); }
   void kubelet_lists(std::optional<std::vector<Assignment>> assignments) { assignments_ = std::move(assignments); }
+  // The API server says that the pod's container has started just now.
+  void started(const std::string& name, const std::string& uid) {
+    pods_[uid] = {"team", name, {}, {{"main", {"image", now().wall_ms}}}, false, true};
+  }
 
   void look() {
     std::set<std::string> ended;
@@ -45,6 +58,7 @@ class Books {
     tracker_.begin_look(now(), ended);
     for (const auto& [run, holding] : std::exchange(new_runs_, {})) tracker_.add_run(holding, !stopped_.contains(run));
     if (assignments_) tracker_.set_assignments(*assignments_, now());
+    tracker_.describe_pods(pods_, true);
     tracker_.end_look();
   }
 
@@ -60,43 +74,47 @@ class Books {
   void step_clock(std::int64_t seconds) { step_ms_ += seconds * 1000; }
 
   void write() {
-    const usage::Database ledger(path_);
-    usage::write_intervals(ledger, tracker_.state().intervals);
+    usage::write_bookings(usage::Database(path_), {tracker_.state().intervals, tracker_.state().watches});
   }
-  void forget() { tracker_.forget_ended(); }
+  void forget() { tracker_.forget(TrackerState(tracker_.state())); }
 
-  usage::UsageReport report(usage::Period period = {}) {
+  Bill report(usage::Period period = {}) {
     write();
     forget();
-    return usage::make_report({.ledgers = {path_}, .period = period, .by = "container"});
+    usage::UsageReport made(usage::ReportRequest{{period, usage::parse_grouping("container")}});
+    usage::Coverage coverage;
+    usage::LedgerSet({path_}).scan(made.request(), made.tallies(), coverage);
+    made.finish();
+    Bill result{.unseen_ends = coverage.unseen_ends, .lapses = usage::find_lapses(coverage, period, {})};
+    result.total = made.for_each_line([&](const usage::ReportLine& line) { result.lines.push_back(line); });
+    return result;
   }
 
   // As "namespace/pod/container holdings seconds", with "; " between lines.
   std::string bill(usage::Period period = {}) {
     std::vector<std::string> lines;
-    const usage::UsageReport whole = report(period);
-    for (const usage::ReportLine& line : whole.lines) {
-      std::string names(line.names.substr(0, line.names.size() - 1));
-      std::ranges::replace(names, '\0', '/');
-      lines.push_back(fmt::format("{} {} {}", names, line.holdings, static_cast<double>(line.gpu_milliseconds) / 1000));
+    for (const usage::ReportLine& line : report(period).lines) {
+      lines.push_back(fmt::format("{}/{}/{} {} {}", line.names[0], line.names[1], line.names[2], line.holdings,
+                                  static_cast<double>(line.held.milliseconds) / 1000));
     }
     return join(lines, "; ");
   }
 
-  const Tracker& tracker() const { return tracker_; }
+  Tracker& tracker() { return tracker_; }
 
  private:
   Instant now() const { return {kEpochMs + steady_ms_ + step_ms_, steady_ms_}; }
 
   Scratch scratch_;
   std::string path_ = scratch_.path("ledger.db");
-  Tracker tracker_{{}, "boot"};
+  Tracker tracker_{{}, "boot", "node"};
   std::int64_t steady_ms_ = 0;
   std::int64_t step_ms_ = 0;
   pid_t pids_ = 0;
   std::map<std::string, Holding> new_runs_;
   std::set<std::string> stopped_;
   std::optional<std::vector<Assignment>> assignments_;
+  PodsByUid pods_;
 };
 
 using Assignments = std::vector<Assignment>;
@@ -300,10 +318,90 @@ TEST_CASE("writes, repeated writes, restarts and clock steps at any moment chang
       seconds += running.size();
     }
     books.look();
-    const usage::UsageReport report = books.report();
+    const Bill report = books.report();
     RC_ASSERT(report.total.holdings == holdings);
-    RC_ASSERT(report.total.gpu_milliseconds == seconds * 1000);
+    RC_ASSERT(report.total.held.milliseconds == seconds * 1000);
   });
+}
+
+TEST_CASE("a pod that started without its GPU is unusable from its grant until a container gets one") {
+  Books books;
+  books.kubelet_lists(Assignments{pod("p", "u")});
+  books.watch(20);
+  CHECK(books.bill() == "team/p/main 1 19");
+  books.started("p", "u");
+  books.watch(5);
+  books.restart();
+  books.watch(5);
+  CHECK(books.bill() == "team/p/main 1 0");
+  books.start("id", {"whole"}, "u");
+  books.watch(4);
+  CHECK(books.bill() == "team/p/main 1 4");
+  CHECK(books.report().total.unusable.milliseconds == 29'000);
+}
+
+TEST_CASE("a pod that got its GPU stays usable between its restarts, and so does one from before the agent") {
+  Books books;
+  books.started("old", "v");
+  books.pass(60);
+  books.kubelet_lists(Assignments{pod("p", "u"), pod("old", "v", "other")});
+  books.stop(books.start("id", {"whole"}, "u"));
+  books.started("p", "u");
+  books.watch(11);
+  CHECK(books.bill() == "team/old/main 1 10; team/p/main 1 10");
+}
+
+TEST_CASE("a pod that only the API server names is billed to its namespace") {
+  Books books;
+  books.look();
+  const std::string run = books.start("id", {"whole"}, "u");
+  books.started("brief", "u");
+  books.watch(2);
+  books.stop(run);
+  books.watch(7);
+  CHECK(books.bill() == "team/brief/id 1 2");
+}
+
+TEST_CASE("how busy a GPU was is the mean over the time that was measured") {
+  Books books;
+  books.start("c", {"whole"});
+  books.watch(3);
+  CHECK(!books.report().total.busy);
+  books.tracker().set_busy({{"whole", 100}});
+  books.watch(1);
+  books.write();
+  books.write();
+  books.forget();
+  books.tracker().set_busy({{"whole", 20}});
+  books.watch(3);
+  books.pass(100);
+  books.look();
+  CHECK(books.report().total.busy == 400);
+}
+
+TEST_CASE("a gap is named if it is long, or if a holding ended in it, or if the kubelet was silent") {
+  const auto gaps_after = [](int seconds, bool ends, bool silent_kubelet) {
+    Books books;
+    const std::string run = books.start("c", {"whole"});
+    books.kubelet_lists(Assignments());
+    books.watch(3);
+    if (ends) books.stop(run);
+    if (silent_kubelet) {
+      books.tracker().expect_kubelet();
+      books.kubelet_lists(std::nullopt);
+      books.watch(seconds);
+      books.kubelet_lists(Assignments());
+    } else {
+      books.pass(seconds);
+      books.restart();
+    }
+    books.watch(3);
+    return books.report().lapses.size();
+  };
+  CHECK(gaps_after(50, false, false) == 0);
+  CHECK(gaps_after(70, false, false) == 1);
+  CHECK(gaps_after(10, true, false) == 1);
+  CHECK(gaps_after(70, false, true) == 1);
 }
 
 TEST_CASE("a report has one line for each name, in the order of their bytes") {

@@ -37,7 +37,7 @@ bool is_dropped(const Fd& client, std::string_view drip) {
 
 TEST_CASE("stalled and dripping clients are dropped when their time is up, and no sooner") {
   const Listener listener = listen_on("127.0.0.1:0");
-  const HttpServer server(listener, {{"POST", "/", [](std::string_view) { return HttpResponse(); }}}, {}, kShortTime);
+  const HttpServer server(listener, {{"POST", "/", [](const HttpRequest&) { return HttpResponse(); }}}, {}, kShortTime);
   const std::string head = "POST / HTTP/1.1\r\nHost: a\r\n";
   const std::vector<std::pair<std::string, std::string>> clients = {{"", ""},
                                                                     {head + "A: ", ""},

@@ -37,4 +37,21 @@ TEST_CASE("the kubelet's ids become whole GPUs and shares") {
                                 {{"b", "q", "uid", "main"}, "pci-1", Portion::memory(2)}});
 }
 
+TEST_CASE("an init container keeps the devices that no other container has taken over, while its pod lives") {
+  const PodUids uids = {{{"init", "a"}, "u"}, {{"init", "b"}, "u"},     {{"later", "b"}, "u"},
+                        {{"main", "a"}, "u"}, {{"init", "c"}, "ended"}, {{"init", "d"}, "unlisted"}};
+  PodListing listing{{{{"n", "p", "", "main"}, {"a"}}}, {"n/p", "n/ended"}};
+  add_init_containers(listing, uids, {{"u", {"n", "p"}}, {"unlisted", {"n", "q"}}});
+  CHECK(assignments_of(listing.granted, uids, {{"a", "A"}, {"b", "B"}, {"c", "C"}, {"d", "D"}}) ==
+        std::vector<Assignment>{{{"n", "p", "u", "init"}, "B"}, {{"n", "p", "u", "main"}, "A"}});
+}
+
+TEST_CASE("only a pod that got our CDI names is expected at the hook") {
+  // "cdi.k8s.io/rocport_gpu" and "/dev/kfd"
+  CHECK(pods_served_by_cdi(R"({"Data": {"PodDeviceEntries": [
+      {"PodUID": "names", "AllocResp": "Y2RpLms4cy5pby9yb2Nwb3J0X2dwdQ=="},
+      {"PodUID": "nodes", "AllocResp": "L2Rldi9rZmQ="}, {"PodUID": "damaged", "AllocResp": "%"}]}})") ==
+        std::set<std::string>{"names"});
+}
+
 }  // namespace rocport::kube

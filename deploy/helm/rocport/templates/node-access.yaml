@@ -10,8 +10,13 @@ metadata:
 rules:
   # Labels, and the annotation that the extender reads.
   - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
-  # An event on a pod that uses more than its share.
+  # An event on a pod that uses more than its share, or cannot use its GPU.
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  # For bills: labels, images, init containers, and whether a container has started.
+  - {apiGroups: [""], resources: [pods, namespaces], verbs: [list, watch]}
+  # Whether someone may read usage.
+  - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
+  - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
 {{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
 ---
 # RBAC cannot say "its own node". A pod's token names the node, so this can.

@@ -76,8 +76,12 @@ spec:
             - rocport-agent
             - {{ printf "--hook-path=%s" $hook | quote }}
             - {{ printf "--listen=%s:%v" $node.agent.address $node.agent.port | quote }}
+            - {{ printf "--usage-namespace=%s" .Release.Namespace | quote }}
+            - --usage-account={{ include "rocport.name" . }}-usage
+            - --pod-name=$(POD_NAME)
           args: {{ toJson $node.agent.args }}
           env:
+            - {name: POD_NAME, valueFrom: {fieldRef: {fieldPath: metadata.name}}}
             - {name: DS_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
             {{- range .Values.extraEnv }}
             - {{ toJson . }}
@@ -88,8 +92,9 @@ spec:
             httpGet: {path: /healthz, port: metrics}
             periodSeconds: 5
             timeoutSeconds: 5
+          # A restart does not mend a file that hangs, and would only interrupt the billing.
           livenessProbe:
-            httpGet: {path: /healthz, port: metrics}
+            httpGet: {path: /livez, port: metrics}
             periodSeconds: 30
             timeoutSeconds: 10
           resources: {{ toJson $node.agent.resources }}

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <map>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "agent/recorder/pod_facts.hpp"
+#include "kube/api/informer.hpp"
+
+namespace rocport::agent {
+
+// Nothing for a pod that asks for no amd.com resource. The namespace's labels are left out.
+std::optional<PodFacts> facts_of_pod(const Json& pod);
+
+// Follows this node's pods that ask for GPUs, and the labels of namespaces.
+class PodDirectory {
+ public:
+  PodDirectory(const kube::ApiAccess& access, const std::string& node);
+
+  // Until the pods have been listed, or refused.
+  void wait_for_sync(std::chrono::seconds longest) const;
+  PodsByUid pods() const;
+
+ private:
+  // What an informer has passed on.
+  template <typename Value>
+  struct Mirror {
+    std::map<std::string, Value> known;
+    // What the present list has not yet shown.
+    std::map<std::string, Value> doubtful;
+  };
+
+  template <typename Value>
+  kube::Collection mirror_of(const std::string& name, const std::string& path, Mirror<Value>& mirror,
+                             std::pair<std::string, std::optional<Value>> (*read)(const Json&));
+
+  mutable std::mutex mutex_;
+  Mirror<PodFacts> pods_;
+  Mirror<std::string> namespace_labels_;
+  kube::ApiClient api_;
+  kube::Informer pod_informer_;
+  kube::Informer namespace_informer_;
+};
+
+}  // namespace rocport::agent

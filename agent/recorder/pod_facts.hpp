@@ -1,0 +1,31 @@
+#pragma once
+
+#include <map>
+#include <string>
+
+#include "usage/interval.hpp"
+
+namespace rocport::agent {
+
+struct ContainerFacts {
+  std::string image;
+  // Its latest start; 0 if it has had none.
+  std::int64_t started_ms = 0;
+};
+
+// What the API server tells of a pod.
+struct PodFacts {
+  std::string pod_namespace;
+  std::string name;
+  usage::PodLabels labels;
+  std::map<std::string, ContainerFacts> containers;
+  // It has succeeded or failed, so the kubelet has taken its GPUs back.
+  bool ended = false;
+  // It was granted CDI names, not nodes. Only the kubelet's checkpoint tells that.
+  bool needs_hook = false;
+};
+
+// By the UID that the kubelet uses.
+using PodsByUid = std::map<std::string, PodFacts>;
+
+}  // namespace rocport::agent
