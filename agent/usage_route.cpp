@@ -13,7 +13,7 @@ constexpr unsigned kBadRequest = 400;
 constexpr unsigned kForbidden = 403;
 
 std::string answer_query(const std::string& ledger, const http::HttpRequest& request,
-                         const std::vector<usage::Watch>& unwritten) {
+                         const usage::Unwritten& unwritten) {
   const usage::Period period = usage::parse_period(request.argument("from"), request.argument("to"));
   if (const std::string_view boots = request.argument("boots"); !boots.empty()) {
     const std::vector<std::string_view> each = split(boots, ',');
@@ -25,7 +25,7 @@ std::string answer_query(const std::string& ledger, const http::HttpRequest& req
 }  // namespace
 
 http::HttpRoute usage_route(const std::string& ledger, ClusterLink& cluster,
-                            const std::function<std::vector<usage::Watch>()>& unwritten) {
+                            const std::function<usage::Unwritten()>& unwritten) {
   // One answer is in memory at a time.
   const auto turn = std::make_shared<std::mutex>();
   return {"GET", "/usage", [=, &cluster](const http::HttpRequest& request) -> http::HttpResponse {

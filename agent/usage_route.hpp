@@ -2,15 +2,14 @@
 
 #include <functional>
 #include <string>
-#include <vector>
 
 #include "agent/cluster_link.hpp"
 #include "http/server.hpp"
 
 namespace rocport::agent {
 
-// GET /usage, for `kubectl rocport usage`. `unwritten` gives the watches that the ledger is yet to have.
+// GET /usage, for `kubectl rocport usage`.
 http::HttpRoute usage_route(const std::string& ledger, ClusterLink& cluster,
-                            const std::function<std::vector<usage::Watch>()>& unwritten);
+                            const std::function<usage::Unwritten()>& unwritten);
 
 }  // namespace rocport::agent

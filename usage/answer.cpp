@@ -67,7 +67,7 @@ Coverage coverage_of(const Json& json) {
 
 }  // namespace
 
-std::string usage_answer(const std::string& ledger, const Query& query, const std::vector<Watch>& unwritten) {
+std::string usage_answer(const std::string& ledger, const Query& query, const Unwritten& unwritten) {
   std::string answer;
   Tallies tallies([&](std::string_view names, const Figures& figures) {
     answer += names;
@@ -80,9 +80,12 @@ std::string usage_answer(const std::string& ledger, const Query& query, const st
   std::deque<Statement> none;
   scan_ledger(database, first_node_of(database), query, none, tallies, coverage);
   tallies.flush();
-  for (const Watch& watch : unwritten) coverage.nodes[watch.node].watches.push_back({watch.start_ms, watch.end_ms});
-  Json head = {{"version", kAnswerVersion},   {"now_ms", read_clocks().wall_ms},     {"bytes", answer.size()},
-               {"boots", boots_of(database)}, {"coverage", coverage_json(coverage)}, {"tariffs", Json::array()}};
+  for (const Watch& watch : unwritten.watches) {
+    coverage.nodes[watch.node].watches.push_back({watch.start_ms, watch.end_ms});
+  }
+  Json head = {{"version", kAnswerVersion}, {"now_ms", read_clocks().wall_ms}, {"behind", unwritten.behind},
+               {"bytes", answer.size()},    {"boots", boots_of(database)},     {"coverage", coverage_json(coverage)},
+               {"tariffs", Json::array()}};
   for (const auto& [model, device_id, gfx_target, denominator] : tallies.tariffs()) {
     head["tariffs"].push_back({model, device_id, gfx_target, denominator});
   }
@@ -94,7 +97,7 @@ UsageAnswer::UsageAnswer(std::string_view text, const Grouping& grouping) {
     const Json head = parse_json(take_field(text, '\n'), "its answer");
     if (head.at("version") != kAnswerVersion) fail("its agent is of a later release; upgrade kubectl-rocport");
     if (head.at("bytes") != text.size()) fail("its answer is cut short");
-    head_ = {sent_time(head.at("now_ms")), head.at("boots"), coverage_of(head.at("coverage"))};
+    head_ = {sent_time(head.at("now_ms")), head.at("boots"), coverage_of(head.at("coverage")), head.at("behind")};
     for (const Json& each : head.at("tariffs")) {
       tariffs_.push_back({each.at(0), each.at(1), each.at(2), each.at(3)});
     }

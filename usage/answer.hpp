@@ -16,14 +16,14 @@ namespace rocport::usage {
 // It is made in the agent's memory.
 constexpr std::size_t kLargestUsageAnswer = 32 * kMiB;
 
-// `unwritten` are watches in which nothing happened that the ledger lacks.
-std::string usage_answer(const std::string& ledger, const Query& query, const std::vector<Watch>& unwritten);
+std::string usage_answer(const std::string& ledger, const Query& query, const Unwritten& unwritten);
 
 struct AnswerHead {
   // The node's clock.
   std::int64_t now_ms = 0;
   std::set<std::string> boots;
   Coverage coverage;
+  bool behind = false;
 };
 
 // Checks all of it, and only then lets add_to() pass the figures on. It refers to `text`.

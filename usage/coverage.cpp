@@ -56,14 +56,10 @@ void Coverage::add(const Coverage& other) {
   unseen_ends += other.unseen_ends;
 }
 
-std::vector<Lapse> find_lapses(const Coverage& coverage, const Period& period, GapTolerance tolerance,
-                               const std::map<std::string, std::int64_t>& expected_until) {
+std::vector<Lapse> find_lapses(const Coverage& coverage, const Period& period, GapTolerance tolerance) {
   std::vector<Lapse> lapses;
-  for (auto [name, node] : coverage.nodes) {
-    if (const auto until = expected_until.find(name); until != expected_until.end()) {
-      node.watches.push_back({until->second, until->second});
-    }
-    const std::vector<WatchedTime> gaps = gaps_of(std::move(node), period, tolerance);
+  for (const auto& [name, node] : coverage.nodes) {
+    const std::vector<WatchedTime> gaps = gaps_of(node, period, tolerance);
     for (std::size_t at = 0; at < std::min(gaps.size(), kMostGapsNamed); ++at) {
       std::string message = "has no record " + span_text(gaps[at].start_ms, gaps[at].end_ms);
       if (at + 1 == kMostGapsNamed && gaps.size() > kMostGapsNamed) {

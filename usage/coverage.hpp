@@ -54,9 +54,7 @@ struct GapTolerance {
   bool of_unseen_ends = false;
 };
 
-// The gaps and the losses within `period`. `expected_until` has the nodes whose books should reach a moment; those
-// of any other may end where they do.
-std::vector<Lapse> find_lapses(const Coverage& coverage, const Period& period, GapTolerance tolerance,
-                               const std::map<std::string, std::int64_t>& expected_until = {});
+// The losses within `period`, and the gaps up to each node's last watch.
+std::vector<Lapse> find_lapses(const Coverage& coverage, const Period& period, GapTolerance tolerance);
 
 }  // namespace rocport::usage

@@ -118,6 +118,14 @@ struct Loss {
   bool operator==(const Loss&) const = default;
 };
 
+// What an agent knows beyond its ledger.
+struct Unwritten {
+  // Time of which the ledger lacks no holding, though it has not yet vouched for it.
+  std::vector<Watch> watches;
+  // Holdings are waiting for the ledger, so that even a short gap at its end hides something.
+  bool behind = false;
+};
+
 // What is on its way to the ledger.
 struct Bookings {
   std::vector<UsageInterval> intervals;

@@ -25,6 +25,20 @@ kube::NodeReport report_of(const node::NodeSnapshot& node, const std::vector<Ass
   return report;
 }
 
+// An agent that has never been able to read the GPUs goes by those that the plugin has recorded. The ids of partitions
+// cannot be told from that, so their pods are known by their holding files alone.
+kube::GpuNames names_by_plugin_id(const node::NodeSnapshot& node) {
+  kube::GpuNames names;
+  for (const node::GpuStatus& each : node.gpus) names.try_emplace(each.gpu.plugin_id, each.gpu.name);
+  if (!names.empty()) return names;
+  const Numbering places = parse_numbering(read_attribute(numbering_path(HostPaths())).value_or(""));
+  for (const Place& place : places) {
+    if (std::ranges::count(places, place.pci_address, &Place::pci_address) != 1) continue;
+    names[place.pci_address] = stable_name(place.pci_address, std::nullopt);
+  }
+  return names;
+}
+
 class KubernetesLink : public ClusterLink {
  public:
   KubernetesLink(const ClusterOptions& options, Tasks& tasks)
@@ -39,14 +53,13 @@ class KubernetesLink : public ClusterLink {
 
   std::optional<KubeletAnswer> ask_kubelet(const node::NodeSnapshot& node) override {
     if (!kubelet_.present()) return std::nullopt;
-    if (!node.gpus.empty() || directory_) follow_credentials();
+    const kube::GpuNames names = names_by_plugin_id(node);
+    if (!names.empty() || directory_) follow_credentials();
     KubeletAnswer answer{.pods = directory_ ? directory_->pods() : PodsByUid()};
     kube::LivePods live;
     for (const auto& [uid, pod] : answer.pods) {
       if (!pod.ended) live[uid] = {pod.pod_namespace, pod.name};
     }
-    kube::GpuNames names;
-    for (const node::GpuStatus& each : node.gpus) names.try_emplace(each.gpu.plugin_id, each.gpu.name);
     std::optional<std::vector<Assignment>> granted;
     tasks_.attempt("kubelet", [&] { granted = kubelet_.ask(names, live); });
     tasks_.note_stall("checkpoint", kubelet_.has_stalled());

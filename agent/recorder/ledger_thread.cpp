@@ -14,7 +14,8 @@ constexpr std::size_t kMostWaitingAnswers = 60;
 LedgerStatus status_of_books(const LedgerWriter& books) {
   LedgerStatus status{books.tracker().state().intervals, books.tracker().gpu_seconds(), books.writable(),
                       books.damaged_ledgers(),           books.lost_holdings(),         books.has_stalled()};
-  if (books.is_current()) status.unwritten = books.tracker().state().watches;
+  status.unwritten.behind = !books.is_current();
+  if (books.is_current()) status.unwritten.watches = books.tracker().state().watches;
   std::erase_if(status.intervals, [](const usage::UsageInterval& each) {
     return each.ending != usage::Ending::open || (!each.listed && each.run.empty());
   });

@@ -22,8 +22,7 @@ struct LedgerStatus {
   // Since the thread started.
   std::uint64_t lost_holdings = 0;
   bool stalled = false;
-  // Time that the ledger has not yet vouched for, though it lacks no holding of it.
-  std::vector<usage::Watch> unwritten;
+  usage::Unwritten unwritten;
 };
 
 // Runs a LedgerWriter. It logs its troubles and tries again; no call waits for the disk. Block signals before making

@@ -115,6 +115,7 @@ class Collector {
     answer->add_to(report_.tallies());
     coverage_.add(answer->head().coverage);
     node.answered_ms = answer->head().now_ms;
+    node.behind = answer->head().behind;
   }
 
   std::string token_for(const std::string& node, const kube::UsageAddress& address) {

@@ -69,7 +69,6 @@ ExpectedNodes find_expected_nodes(kube::ApiClient& api, const std::string& usage
 std::vector<usage::Lapse> check_coverage(const ExpectedNodes& nodes, usage::Coverage coverage,
                                          const usage::Period& period, usage::GapTolerance tolerance) {
   std::vector<usage::Lapse> lapses;
-  std::map<std::string, std::int64_t> expected_until;
   for (const auto& [name, node] : nodes) {
     if (node.answered_ms || coverage.nodes.contains(name)) {
       // An agent enters the roster a moment before it begins its books.
@@ -80,7 +79,8 @@ std::vector<usage::Lapse> check_coverage(const ExpectedNodes& nodes, usage::Cove
     const std::optional<RosterMonth> last = last_month_within(node, period);
     if (node.answered_ms) {
       coverage.nodes[name].began_by(*node.answered_ms);
-      expected_until[name] = *node.answered_ms;
+      // Its record should reach the present.
+      coverage.nodes[name].watches.push_back({*node.answered_ms, *node.answered_ms, node.behind});
     } else if (node.created_ms) {
       const bool came_later = *node.created_ms >= period.end() && !last;
       if (!came_later && reached_ms < period.end()) {
@@ -92,7 +92,7 @@ std::vector<usage::Lapse> check_coverage(const ExpectedNodes& nodes, usage::Cove
            fmt::format("has left the cluster, and had GPUs in {}; add its ledger file", last->month.name)});
     }
   }
-  std::ranges::move(usage::find_lapses(coverage, period, tolerance, expected_until), std::back_inserter(lapses));
+  std::ranges::move(usage::find_lapses(coverage, period, tolerance), std::back_inserter(lapses));
   std::ranges::stable_sort(lapses, {}, &usage::Lapse::node);
   return lapses;
 }

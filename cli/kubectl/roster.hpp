@@ -26,6 +26,8 @@ struct ExpectedNode {
   // Its clock when it answered, or else why it did not.
   std::optional<std::int64_t> answered_ms;
   std::string silence;
+  // It has holdings that its ledger lacks.
+  bool behind = false;
 };
 
 using ExpectedNodes = std::map<std::string, ExpectedNode>;

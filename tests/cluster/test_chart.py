@@ -56,7 +56,10 @@ def test_only_the_daemonset_is_privileged(chart):
 
 
 def test_the_accounts_have_these_rights_and_no_more(chart):
-    assert rights(chart, "rocport-node") == {"get nodes", "patch nodes", "create events"}
+    assert rights(chart, "rocport-node") == {
+        "get nodes", "patch nodes", "create events", "list pods", "watch pods", "list namespaces", "watch namespaces",
+        "create tokenreviews", "create subjectaccessreviews", "create configmaps"}
+    assert rights(chart, "rocport-usage") == {"get usage"}
     assert rights(chart, "rocport-extender") == {
         "list nodes", "watch nodes", "get pods", "list pods", "watch pods", "create pods/binding"}
 
@@ -77,6 +80,9 @@ def test_the_agent_may_label_its_own_node_only(chart):
              "the policy to apply")
     assert as_agent("label", "node", "own", "a=b").returncode == 0
     assert "may not change a node's spec" in as_agent("cordon", "own").stderr
+    creating = "create", "configmap", "--namespace=rocport", "--dry-run=server"
+    wait_for(lambda: "may only add to the roster" in as_agent(*creating, "coredns").stderr, "the second policy")
+    assert as_agent(*creating, "rocport-roster.2026-03.own").returncode == 0
 
 
 @pytest.mark.parametrize("values, complaint", [

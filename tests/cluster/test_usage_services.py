@@ -75,6 +75,17 @@ def test_a_gpu_that_only_an_init_container_asks_for_is_shown_and_billed_until_th
     assert not any(name.startswith("uid:") for name in lines)
 
 
+def test_a_ledger_that_cannot_be_written_makes_the_bill_incomplete_at_once(plane, node):
+    node.system.sh("mkdir -p /lab/kept; cd /var/lib/rocport; cp ledger.db /lab/kept; mount -t tmpfs -o size=1m full .;"
+                   "cp /lab/kept/ledger.db /var/lib/rocport; cat /dev/zero >/var/lib/rocport/filler || true;"
+                   "systemctl restart rocport-agent")
+    wait_for(lambda: metrics(node).value("ledger_writable") == 0, "the disk to be full")
+    bill = cluster_bill(plane, "node")
+    assert (bill.status, bill.missing) == (INCOMPLETE, {node.name: "gap"})
+    node.system.sh("rm /var/lib/rocport/filler")
+    wait_for_complete_bill(plane, "node")
+
+
 def test_a_pod_that_starts_without_its_gpu_is_told_and_not_billed(plane, node):
     node.system.sh(f"sed -i 's/enable_cdi = true/enable_cdi = false/' {CONTAINERD_CONFIG}")
     node.system.run("systemctl", "restart", "containerd")

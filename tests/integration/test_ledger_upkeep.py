@@ -151,6 +151,17 @@ def test_a_file_that_begins_to_hang_stops_no_billing(host, file, task):
         assert http_get(host, PORT, "/healthz") == "ok\n"
 
 
+def test_an_agent_that_cannot_read_the_gpus_from_its_start_bills_pods_all_the_same(host):
+    host.run("rocport", "cdi", "generate")
+    with PodResources(host, [Grant("trainer", ["0000:da:00.0"], namespace="ml")]):
+        with opens_hang(host.path(f"/sys/{TOPOLOGY}/nodes").glob("*/properties")):
+            agent = start_agent(host)
+            wait_for(lambda: seconds(host, "main") > 2, "the pod's bill")
+            agent.wait_for_value(0, "agent_task_up", task="health")
+        wait_for(lambda: [line["model"] for line in lines_by(host, "model")] == ["Simulated Instinct"], "its model")
+    assert bill(host)["main"]["holdings"] == 1
+
+
 def test_sysfs_files_that_hang_make_no_time_unusable(host):
     host.write(f"{CARD}/gpu_busy_percent", "37\n")
     agent = start_agent(host)
