@@ -5,6 +5,7 @@
 #include "agent/recorder/backlog.hpp"
 #include "agent/recorder/tracker_file.hpp"
 #include "core/sys/atomic_write.hpp"
+#include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/lock.hpp"
 #include "core/sys/output.hpp"
