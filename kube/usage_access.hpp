@@ -6,7 +6,7 @@
 
 #include "core/sys/json_fwd.hpp"
 
-// How `kubectl rocport usage` finds the agents, and how they know that it may ask. docs/billing.md has the reasons.
+// How `kubectl rocport usage` finds the agents, and how they know that it may ask. See docs/cluster-bills.md.
 namespace rocport::kube {
 
 constexpr std::string_view kUsageAnnotation = "rocport/usage";

@@ -75,8 +75,7 @@ std::string usage_answer(const std::string& ledger, const Query& query, const Un
     check_size(answer);
   });
   Coverage coverage;
-  const Database database = open_ledger(ledger);
-  database.execute("BEGIN");
+  const Database database = open_for_report(ledger);
   std::deque<Statement> none;
   scan_ledger(database, first_node_of(database), query, none, tallies, coverage);
   tallies.flush();
@@ -105,9 +104,7 @@ UsageAnswer::UsageAnswer(std::string_view text, const Grouping& grouping) {
     fail("its answer is damaged: {}", printable(error.what()));
   }
   while (!text.empty()) {
-    const std::string_view rest = text;
-    for (std::size_t count = grouping.names(); count > 0; --count) take_field(text, '\0');
-    Figures& figures = tallies_.emplace_back(rest.substr(0, rest.size() - text.size()), Figures()).second;
+    Figures& figures = tallies_.emplace_back(take_names(text, grouping.names()), Figures()).second;
     for (const auto figure : kSentFigures) figures.*figure = take_number<std::uint64_t>(text);
     if (figures.tariff >= tariffs_.size() || tariffs_[figures.tariff].denominator == 0) fail("its answer is damaged");
   }

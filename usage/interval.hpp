@@ -45,8 +45,6 @@ struct Phase {
   std::int64_t from_ms = 0;
   std::string node;
   bool usable = true;
-
-  bool operator==(const Phase&) const = default;
 };
 
 // Of `measured_ms`, a card's shaders were at work for `busy_ms`.
@@ -100,8 +98,6 @@ struct Watch {
   std::string node;
   std::int64_t start_ms = 0;
   std::int64_t end_ms = 0;
-
-  bool operator==(const Watch&) const = default;
 };
 
 // Looks and answers come every second. After a longer gap, an end that we find may lie anywhere within it.

@@ -142,6 +142,12 @@ Database open_ledger(const std::string& path) {
   return ledger;
 }
 
+Database open_for_report(const std::string& path) {
+  Database ledger = open_ledger(path);
+  ledger.execute("BEGIN");
+  return ledger;
+}
+
 std::string set_ledger_aside(const std::string& path) {
   std::string kept;
   for (unsigned number = 1; kept.empty() || status_of(kept); ++number) {

@@ -5,7 +5,7 @@
 
 #include "usage/database.hpp"
 
-// The SQLite file of who held which GPU. docs/billing.md describes its tables.
+// The SQLite file of who held which GPU. docs/ledger.md describes its tables.
 namespace rocport::usage {
 
 constexpr std::int64_t kLedgerVersion = 2;
@@ -30,6 +30,8 @@ std::string first_node_of(const Database& ledger);
 
 // For a command: it checks the file, and waits for the agent's writes.
 Database open_ledger(const std::string& path);
+// The same in one transaction, so that the agent cannot add a GPU between the reading of two tables.
+Database open_for_report(const std::string& path);
 
 // Renames a damaged ledger, with its journal, and returns the new path.
 std::string set_ledger_aside(const std::string& path);

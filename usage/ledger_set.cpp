@@ -27,8 +27,7 @@ std::set<std::string> boots_of(const Database& ledger) {
 
 LedgerSet::LedgerSet(const std::vector<std::string>& paths) {
   for (const std::string& path : paths) {
-    const Database ledger = open_ledger(path);
-    ledger.execute("BEGIN");
+    const Database ledger = open_for_report(path);
     const std::string node = first_node_of(ledger);
     files_.push_back({path, node, check_ledger_version(ledger) == 1 && is_named_after_pod(node),
                       ledger.query_number("SELECT written_ms FROM node"), boots_of(ledger)});
@@ -79,11 +78,6 @@ std::string LedgerSet::node_of(const File& file) const {
 }
 
 void LedgerSet::scan(const Query& query, Tallies& tallies, Coverage& coverage) {
-  const auto open_to_read = [](const File& file) {
-    Database ledger = open_ledger(file.path);
-    ledger.execute("BEGIN");
-    return ledger;
-  };
   for (std::size_t at = 0; at < files_.size(); ++at) {
     std::set<std::size_t> later;
     for (const std::string& boot : files_[at].boots) {
@@ -94,9 +88,9 @@ void LedgerSet::scan(const Query& query, Tallies& tallies, Coverage& coverage) {
     std::deque<Statement> counted;
     if (put_counted_) counted.push_back(counted_.prepare(kCountedTime));
     for (const std::size_t other : later) {
-      counted.push_back(others.emplace_back(open_to_read(files_[other])).prepare(kCountedTime));
+      counted.push_back(others.emplace_back(open_for_report(files_[other].path)).prepare(kCountedTime));
     }
-    scan_ledger(open_to_read(files_[at]), node_of(files_[at]), query, counted, tallies, coverage);
+    scan_ledger(open_for_report(files_[at].path), node_of(files_[at]), query, counted, tallies, coverage);
   }
 }
 

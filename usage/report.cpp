@@ -17,13 +17,6 @@ GpuTime gpu_time_of(const ExactSum& milliseconds) {
   return {checked_narrow(milliseconds.rounded(1)), checked_narrow(milliseconds.rounded(36, 10))};
 }
 
-// Takes the first `count` names off.
-std::string_view take_names(std::string_view& names, std::size_t count) {
-  const std::string_view all = names;
-  for (; count > 0; --count) take_field(names, '\0');
-  return all.substr(0, all.size() - names.size());
-}
-
 }  // namespace
 
 struct UsageReport::Sum {

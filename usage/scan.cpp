@@ -168,16 +168,16 @@ class RowScanner {
   }
 
   static Figures figures_of(const Statement& row, const LedgerGpu& gpu, std::int64_t length_ms, std::int64_t row_ms) {
-    const auto share_gib = static_cast<std::uint64_t>(row.number(kShare));
+    const Portion portion = portion_of_stored(row.number(kShare));
     const auto in_proportion = [&](RowPlace place) {
       const auto milliseconds = static_cast<std::uint64_t>(row.number(place));
       return length_ms == row_ms ? milliseconds : static_cast<std::uint64_t>(Wide{milliseconds} * length_ms / row_ms);
     };
-    Figures figures{.tariff = share_gib == 0 ? gpu.whole_tariff : gpu.share_tariff,
+    Figures figures{.tariff = portion.is_whole() ? gpu.whole_tariff : gpu.share_tariff,
                     .busy_ms = in_proportion(kBusy),
                     .measured_ms = in_proportion(kMeasured)};
     (row.number(kUnusable) == 0 ? figures.held : figures.unusable) =
-        checked_narrow(Wide{std::max<std::uint64_t>(share_gib, 1)} * length_ms);
+        checked_narrow(Wide{portion.fraction_of(gpu.gpu.gib).first} * length_ms);
     return figures;
   }
 

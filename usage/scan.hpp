@@ -21,7 +21,7 @@ constexpr const char* kCountedTime =
     "SELECT steady_end_ms - (end_ms - start_ms), steady_end_ms FROM holdings WHERE key = ?";
 
 // Adds the ledger's time in the period, less what any of the statements in `counted` has. Rows that name no node are
-// `first_node`'s. Call it within a transaction, so that the agent cannot add a GPU between the reading of two tables.
+// `first_node`'s. The ledger is from open_for_report().
 void scan_ledger(const Database& ledger, const std::string& first_node, const Query& query,
                  std::deque<Statement>& counted, Tallies& tallies, Coverage& coverage);
 

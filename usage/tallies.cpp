@@ -1,6 +1,7 @@
 #include "usage/tallies.hpp"
 
 #include "core/sys/fd.hpp"
+#include "core/sys/text.hpp"
 #include "usage/decimal.hpp"
 
 namespace rocport::usage {
@@ -10,6 +11,12 @@ constexpr std::size_t kMostTallyBytes = 2 * kMiB;
 constexpr std::size_t kBytesOfEachTally = 128;
 
 }  // namespace
+
+std::string_view take_names(std::string_view& names, std::size_t count) {
+  const std::string_view all = names;
+  for (; count > 0; --count) take_field(names, '\0');
+  return all.substr(0, all.size() - names.size());
+}
 
 std::uint64_t Tallies::number_of(const Tariff& tariff) {
   const auto [entry, is_new] = numbers_.try_emplace(tariff, tariffs_.size());

@@ -32,6 +32,9 @@ struct Figures {
   std::uint64_t measured_ms = 0;
 };
 
+// Takes the first `count` off names that are each followed by a zero byte, and returns them.
+std::string_view take_names(std::string_view& names, std::size_t count);
+
 // Adds up figures of equal names and tariff, in bounded memory: when it is full, it hands on all that it has.
 // `names` are one for each name of the grouping, each followed by a zero byte.
 class Tallies {

@@ -59,7 +59,7 @@ Json node_patch(const Json& metadata, const DesiredNodeMetadata& desired) {
         desired.report->empty() ? Json() : Json(*desired.report);
   }
   const std::string_view address = text_member(member(metadata, "annotations"), kube::kUsageAnnotation);
-  if ((desired.has_gpus || !address.empty()) && !desired.usage_address.empty() && address != desired.usage_address) {
+  if ((desired.has_gpus || !address.empty()) && address != desired.usage_address) {
     patch["metadata"]["annotations"][std::string(kube::kUsageAnnotation)] = desired.usage_address;
   }
   return patch;

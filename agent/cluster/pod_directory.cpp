@@ -42,20 +42,7 @@ std::int64_t latest_start(const Json& status) {
   return latest_ms;
 }
 
-std::pair<std::string, std::optional<PodFacts>> pod_entry(const Json& pod) {
-  const Json& metadata = member(pod, "metadata");
-  // The kubelet knows a static pod by another UID than its mirror has.
-  const std::string_view mirrored = text_member(member(metadata, "annotations"), "kubernetes.io/config.mirror");
-  return {std::string(mirrored.empty() ? text_member(metadata, "uid") : mirrored), facts_of_pod(pod)};
-}
-
-std::pair<std::string, std::optional<std::string>> namespace_entry(const Json& object) {
-  const Json& metadata = member(object, "metadata");
-  return {std::string(text_member(metadata, "name")), labels_json(metadata)};
-}
-
-}  // namespace
-
+// Nothing for a pod that asks for no amd.com resource. The namespace's labels are left out.
 std::optional<PodFacts> facts_of_pod(const Json& pod) {
   const Json& metadata = member(pod, "metadata");
   const Json& status = member(pod, "status");
@@ -80,6 +67,20 @@ std::optional<PodFacts> facts_of_pod(const Json& pod) {
   return facts.containers.empty() ? std::nullopt : std::optional(facts);
 }
 
+std::pair<std::string, std::optional<PodFacts>> pod_entry(const Json& pod) {
+  const Json& metadata = member(pod, "metadata");
+  // The kubelet knows a static pod by another UID than its mirror has.
+  const std::string_view mirrored = text_member(member(metadata, "annotations"), "kubernetes.io/config.mirror");
+  return {std::string(mirrored.empty() ? text_member(metadata, "uid") : mirrored), facts_of_pod(pod)};
+}
+
+std::pair<std::string, std::optional<std::string>> namespace_entry(const Json& object) {
+  const Json& metadata = member(object, "metadata");
+  return {std::string(text_member(metadata, "name")), labels_json(metadata)};
+}
+
+}  // namespace
+
 template <typename Value>
 kube::Collection PodDirectory::mirror_of(const std::string& name, const std::string& path, Mirror<Value>& mirror,
                                          std::pair<std::string, std::optional<Value>> (*read)(const Json&)) {
@@ -96,12 +97,12 @@ kube::Collection PodDirectory::mirror_of(const std::string& name, const std::str
           .before_list =
               [this, &mirror] {
                 const std::scoped_lock lock(mutex_);
-                mirror.doubtful = mirror.known;
+                for (const auto& [key, value] : mirror.known) mirror.doubtful.insert(key);
               },
           .after_list =
               [this, &mirror] {
                 const std::scoped_lock lock(mutex_);
-                for (const auto& [key, value] : std::exchange(mirror.doubtful, {})) mirror.known.erase(key);
+                for (const std::string& key : std::exchange(mirror.doubtful, {})) mirror.known.erase(key);
               },
           .dispensable = true};
 }

@@ -3,15 +3,13 @@
 #include <map>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "agent/recorder/pod_facts.hpp"
 #include "kube/api/informer.hpp"
 
 namespace rocport::agent {
-
-// Nothing for a pod that asks for no amd.com resource. The namespace's labels are left out.
-std::optional<PodFacts> facts_of_pod(const Json& pod);
 
 // Follows this node's pods that ask for GPUs, and the labels of namespaces.
 class PodDirectory {
@@ -28,7 +26,7 @@ class PodDirectory {
   struct Mirror {
     std::map<std::string, Value> known;
     // What the present list has not yet shown.
-    std::map<std::string, Value> doubtful;
+    std::set<std::string> doubtful;
   };
 
   template <typename Value>

@@ -1,7 +1,5 @@
 #include "agent/recorder/backlog.hpp"
 
-#include <sys/statvfs.h>
-
 #include "agent/recorder/tracker_file.hpp"
 #include "core/holdings/ended.hpp"
 #include "core/sys/atomic_write.hpp"
@@ -28,9 +26,7 @@ void add_to_backlog(const HostPaths& paths, const std::vector<usage::UsageInterv
   }
   if (bytes > kLargestBacklog) fail("{} has reached its limit of {} MiB", folder, kLargestBacklog / kMiB);
   make_directories(folder, 0700);
-  struct statvfs room {};
-  if (statvfs(folder.c_str(), &room) != 0) fail_errno("cannot measure {}", folder);
-  if (!may_keep_another({0, room.f_blocks, room.f_bavail, room.f_files, room.f_favail})) {
+  if (!may_keep_another(measure_room(open_file(folder, O_RDONLY | O_DIRECTORY)))) {
     fail("the file system of {} is three quarters full", folder);
   }
   const std::uint64_t number = files.empty() ? 0 : parse_number(base_name(files.back())).value_or(0) + 1;

@@ -73,8 +73,9 @@ LedgerThread::Input LedgerThread::receive() {
   const std::lock_guard lock(mutex_);
   eventfd_t ignored = 0;
   eventfd_read(wake_.get(), &ignored);
+  std::vector<KubeletAnswer> answers = std::exchange(input_.answers, {});
   Input input = input_;
-  input_.answers.clear();
+  input.answers = std::move(answers);
   return input;
 }
 

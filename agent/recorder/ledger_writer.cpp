@@ -94,8 +94,9 @@ bool LedgerWriter::write_is_due(Instant now) const {
 void LedgerWriter::write_ledger(Instant now) {
   last_write_ms_ = now.steady_ms;
   try {
-    const Commit commit{paths_, node_, commit_.is_outstanding() ? TrackerState() : tracker_.state(), !pages_checked_};
-    const std::optional<Committed> done = commit_.run([commit] { return commit_to_ledger(commit); }, kWritePatience);
+    Commit commit{paths_, node_, commit_.is_outstanding() ? TrackerState() : tracker_.state(), !pages_checked_};
+    const std::optional<Committed> done =
+        commit_.run([own = std::move(commit)]() mutable { return commit_to_ledger(std::move(own)); }, kWritePatience);
     if (has_stalled()) fail("writing {} has not returned", paths_.ledger());
     if (!done) return;
     damaged_ledgers_ = done->damaged_ledgers;

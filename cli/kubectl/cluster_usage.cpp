@@ -28,7 +28,7 @@ void show_progress(const std::string& text) {
   if (on_terminal) write_all(STDERR_FILENO, "\r\x1b[K" + text, "standard error");
 }
 
-// RBAC stops the user, not a node, so that no bill is better than an empty one.
+// RBAC stops the user, not a node, so the command ends rather than call every node silent.
 class NotAllowed : public Error {
  public:
   using Error::Error;

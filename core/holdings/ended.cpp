@@ -35,16 +35,6 @@ Fd lock_dropped(const HostPaths& paths) {
   return lock_open_file(open_ended_folder(paths), ended_holdings_folder(paths), std::chrono::seconds(1));
 }
 
-// A tmpfs gives a folder 20 bytes for each name, "." and ".." among them, so the count needs no listing and follows
-// what the agent removes. A disk has no such count, and its files take no memory.
-EndedRoom measure_room(const Fd& folder) {
-  struct statfs system {};
-  if (fstatfs(folder.get(), &system) != 0) fail_errno("cannot measure the room for ended holdings");
-  const std::int64_t names = system.f_type == TMPFS_MAGIC ? status_of(folder).st_size / 20 : 0;
-  return {static_cast<std::uint64_t>(std::max<std::int64_t>(names - 2, 0)), system.f_blocks, system.f_bavail,
-          system.f_files, system.f_ffree};
-}
-
 // The first line is the record. Without one, the file is still the holding that it was made from.
 DroppedHoldings read_dropped(const Fd& record) {
   const std::string text = read_all(record.get(), kMiB, "the count of dropped holdings");
@@ -95,6 +85,16 @@ std::optional<DroppedHoldings> read_dropped_if_present(const HostPaths& paths) {
 }
 
 }  // namespace
+
+// A tmpfs gives a folder 20 bytes for each name, "." and ".." among them, so the count needs no listing and follows
+// what the agent removes. A disk has no such count, and its files take no memory.
+EndedRoom measure_room(const Fd& folder) {
+  struct statfs system {};
+  if (fstatfs(folder.get(), &system) != 0) fail_errno("cannot measure the room for ended holdings");
+  const std::int64_t names = system.f_type == TMPFS_MAGIC ? status_of(folder).st_size / 20 : 0;
+  return {static_cast<std::uint64_t>(std::max<std::int64_t>(names - 2, 0)), system.f_blocks, system.f_bavail,
+          system.f_files, system.f_ffree};
+}
 
 bool may_keep_another(const EndedRoom& room) {
   const auto leaves_a_quarter = [](std::uint64_t free, std::uint64_t all) { return all == 0 || free > (all - 1) / 4; };

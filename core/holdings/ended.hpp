@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/holdings/holding_file.hpp"
+#include "core/sys/fd.hpp"
 
 // The files of ended containers wait in /run for the agent, within bounds. Those past the bounds are only counted.
 namespace rocport::inline core {
@@ -30,6 +31,7 @@ struct EndedRoom {
   std::uint64_t free_inodes = 0;
 };
 
+EndedRoom measure_room(const Fd& folder);
 bool may_keep_another(const EndedRoom& room);
 
 // Moves the files out of the holdings' folder, or drops and counts them. It never waits and never fails: a file that

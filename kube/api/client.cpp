@@ -94,9 +94,9 @@ void set_pem(CURL* handle, CURLoption option, const Credential& credential) {
 [[noreturn]] void throw_refusal(const Call& call, long status, std::string_view body) {
   const Json answer = Json::accept(body) ? parse_json(body, "the API server's answer") : Json();
   const std::string_view reason = answer.is_object() ? text_member(answer, "message") : trim(body);
-  throw ApiError(fmt::format("the API server answered {} {} with {}: {}", call.method, call.path, status,
-                             printable(reason.substr(0, 500))),
-                 static_cast<int>(status), printable(reason.substr(0, 500)));
+  const std::string shown = printable(reason.substr(0, 500));
+  throw ApiError(fmt::format("the API server answered {} {} with {}: {}", call.method, call.path, status, shown),
+                 static_cast<int>(status), shown);
 }
 
 std::string with_query(const std::string& path, std::string_view query) {

@@ -6,6 +6,7 @@ import pytest
 
 from lab.agent import PORT, Metrics, http_get
 from lab.bills import ERROR_AT_EACH_END, INCOMPLETE, TimedPod, cluster_bill, run_usage, wait_for_complete_bill
+from lab.books import wait_until_drained
 from lab.control_plane import KUBERNETES, NEWEST, OLDEST, ControlPlane, kubernetes_host
 from lab.gpu_node import GPU, serve_gpus
 from lab.host import BIN, REPOSITORY, wait_for
@@ -46,7 +47,7 @@ def test_the_clusters_bill_is_the_nodes_own_in_every_format(plane, node):
     plane.kubectl("label", "namespace", "default", "centre=4711")
     longest = TimedPod(plane, "default", "job", node.name, 4, {"team": "vision"}).longest()
     wait_for(lambda: not metrics(node).select("container_gpu_usable"), "the release")
-    wait_for(lambda: not list(node.system.path("/run/rocport").glob("*/*.held")), "the last write")
+    wait_until_drained(node.system)
     node.system.run("systemctl", "restart", "rocport-agent")
     line = wait_for_complete_bill(plane, "pod").lines["job"]
     assert 4 <= float(line["gpu_seconds"]) <= longest + ERROR_AT_EACH_END

@@ -32,7 +32,8 @@ TEST_CASE("the ledger is never ten seconds behind, which bounds what a power cut
 }
 
 TEST_CASE("with a ledger that cannot be written, the state stays small, and each holding is booked or counted lost") {
-  const Scratch scratch;
+  // The backlog leaves a quarter of its file system free, which a well-filled disk does not have.
+  const Scratch scratch("/dev/shm");
   const HostPaths paths{.run = scratch.path("run"), .state = scratch.path("state")};
   std::filesystem::create_directories(paths.ledger());
   std::optional<LedgerWriter> books(std::in_place, paths, "node");
