@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/holdings/holder_text.hpp"
 #include "core/sys/json.hpp"
 #include "usage/period.hpp"
 
@@ -11,7 +12,6 @@ namespace {
 constexpr std::chrono::hours kRelistInterval{1};
 // Whoever makes a pod decides how many labels it has.
 constexpr std::size_t kMostLabelBytes = 4096;
-constexpr std::size_t kLongestImage = 512;
 
 std::string labels_json(const Json& metadata) {
   Json kept = Json::object();
@@ -55,7 +55,7 @@ std::optional<PodFacts> facts_of_pod(const Json& pod) {
     for (const Json& container : member(member(pod, "spec"), list)) {
       if (!asks_for_gpus(container)) continue;
       facts.containers[std::string(text_member(container, "name"))].image =
-          text_member(container, "image").substr(0, kLongestImage);
+          holder_text(text_member(container, "image"));
     }
   }
   for (const char* list : {"initContainerStatuses", "containerStatuses"}) {

@@ -76,6 +76,12 @@ def test_a_gpu_that_only_an_init_container_asks_for_is_shown_and_billed_until_th
     assert not any(name.startswith("uid:") for name in lines)
 
 
+def test_the_image_that_a_tenant_names_stays_text(plane, node):
+    Pod(plane, "odd", container({GPU: 1}, image="a\0b\u202ec" + "é" * 300), nodeName=node.name)
+    images = wait_for(lambda: cluster_bill(plane, "image").lines.keys() - {"", IMAGE}, "its image", plane.patience)
+    assert images == {r"a\x00b\xe2\x80\xaec" + "é" * 118}
+
+
 def test_a_ledger_that_cannot_be_written_makes_the_bill_incomplete_at_once(plane, node):
     node.system.sh("mkdir -p /lab/kept; cd /var/lib/rocport; cp ledger.db /lab/kept; mount -t tmpfs -o size=1m full .;"
                    "cp /lab/kept/ledger.db /var/lib/rocport; cat /dev/zero >/var/lib/rocport/filler || true;"
