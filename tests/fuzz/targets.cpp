@@ -30,8 +30,10 @@
 #include "runtime-config/records.hpp"
 #include "scheduler/pod.hpp"
 #include "tests/unit/scratch.hpp"
+#include "usage/answer.hpp"
 #include "usage/period.hpp"
 #include "usage/prices.hpp"
+#include "usage/report.hpp"
 
 namespace rocport {
 namespace {
@@ -200,6 +202,23 @@ void fuzz_prices(std::string_view bytes) {
   usage::parse_prices(bytes, "prices");
 }
 
+// "SIZE" in the answer's first line stands for the size of the rest, which few mutations would get right.
+void fuzz_usage_answer(std::string_view text) {
+  std::string sent(text);
+  if (const std::size_t at = sent.find("SIZE"); at != std::string::npos) {
+    take_field(text, '\n');
+    sent.replace(at, 4, std::to_string(text.size()));
+  }
+  usage::UsageReport report({{.grouping = usage::parse_grouping("container")}, usage::parse_prices("*,2", "prices")});
+  const usage::UsageAnswer answer(sent, report.request().grouping);
+  usage::find_lapses(answer.head().coverage, {}, {});
+  answer.add_to(report.tallies());
+  report.finish();
+  usage::Wide cost = 0;
+  const usage::ReportLine total = report.for_each_line([&](const usage::ReportLine& line) { cost += line.cost; });
+  promise(total.cost == cost);
+}
+
 // For the parsers that open their own file.
 const Scratch& scratch() {
   static const Scratch folder;
@@ -245,6 +264,7 @@ const std::map<std::string_view, FuzzTarget>& fuzz_targets() {
                                                                  {"cdi-spec", fuzz_cdi_spec},
                                                                  {"period", fuzz_period},
                                                                  {"prices", fuzz_prices},
+                                                                 {"usage-answer", fuzz_usage_answer},
                                                                  {"kubeconfig", fuzz_kubeconfig},
                                                                  {"undo-records", fuzz_undo_records},
                                                                  {"vfio-gpus", fuzz_vfio_gpus}};

@@ -48,6 +48,10 @@ SEEDS: dict[str, list[str | Callable[[], bytes]]] = {
                  "    mounts: [{hostPath: /a, containerPath: /b}]\ncontainerEdits: *e\n"],
     "period": ["2026-03-01T08:30:00.250+01:00\n2026-04-01"],
     "prices": ['Model;Price\r\n"MI210";"0,75 €"\n*;1\n'],
+    "usage-answer": ['{"version": 1, "now_ms": 9, "behind": false, "bytes": SIZE, "boots": ["b"], "coverage": '
+                     '{"unseen_ends": 1, "nodes": [["n", 1, [[2, 3, false], [5, 8, true]]]], '
+                     '"losses": [["k", "n", 3, 4, 2]]}, "tariffs": [["MI210", "0x740f", "gfx90a", 64]]}\n'
+                     + "team pod main name image owner 0 1 3600000 7 5 10 ".replace(" ", "\0") * 2],
     "kubeconfig": ["current-context: a\ncontexts: [{name: a, context: {cluster: c, user: u}}]\n"
                    "clusters: [{name: c, cluster: {server: 'https://localhost', certificate-authority-data: YQ==}}]\n"
                    "users: [{name: u, user: {token: t}}]\n"],
