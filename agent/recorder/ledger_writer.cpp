@@ -60,8 +60,8 @@ void LedgerWriter::do_round(const std::vector<KubeletAnswer>& answers, Instant n
   }
   tracker_.end_look();
   save_tracker();
-  if (last || commit_.is_outstanding() || write_is_due(now)) write_ledger(now);
-  if (!writable() || commit_.is_outstanding()) shed_load();
+  if (last || is_writing() || write_is_due(now)) write_ledger(now);
+  if (!writable() || is_writing()) shed_load();
 }
 
 void LedgerWriter::wait(const Fd& wake) {
@@ -94,7 +94,7 @@ bool LedgerWriter::write_is_due(Instant now) const {
 void LedgerWriter::write_ledger(Instant now) {
   last_write_ms_ = now.steady_ms;
   try {
-    Commit commit{paths_, node_, commit_.is_outstanding() ? TrackerState() : tracker_.state(), !pages_checked_};
+    Commit commit{paths_, node_, is_writing() ? TrackerState() : tracker_.state(), !pages_checked_};
     const std::optional<Committed> done =
         commit_.run([own = std::move(commit)]() mutable { return commit_to_ledger(std::move(own)); }, kWritePatience);
     if (has_stalled()) fail("writing {} has not returned", paths_.ledger());

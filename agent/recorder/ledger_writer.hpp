@@ -33,6 +33,7 @@ class LedgerWriter {
   Tracker& tracker() { return tracker_; }
   const Tracker& tracker() const { return tracker_; }
   bool writable() const { return ledger_trouble_.is_clear(); }
+  bool is_writing() const { return commit_.is_outstanding(); }
   bool has_stalled() const { return commit_.has_stalled(); }
   // Whether the ledger has all that has happened, though not all the time that has passed.
   bool is_current() const { return writable() && !backlog_remains_; }

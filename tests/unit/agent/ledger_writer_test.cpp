@@ -1,6 +1,7 @@
 #include "agent/recorder/ledger_writer.hpp"
 
 #include <filesystem>
+#include <thread>
 
 #include "agent/recorder/backlog.hpp"
 #include "core/holdings/holding_file.hpp"
@@ -9,6 +10,15 @@
 
 namespace rocport::agent {
 namespace {
+
+// On a slow machine a write outlasts its round, and the tests' clock must not run on meanwhile.
+void do_whole_round(LedgerWriter& books, const KubeletAnswer& answer) {
+  books.do_round({answer}, answer.time, false);
+  while (books.is_writing()) {
+    std::this_thread::sleep_for(std::chrono::milliseconds(50));
+    books.do_round({}, answer.time, false);
+  }
+}
 
 TEST_CASE("the ledger is never ten seconds behind, which bounds what a power cut loses") {
   const Scratch scratch;
@@ -19,7 +29,7 @@ TEST_CASE("the ledger is never ten seconds behind, which bounds what a power cut
   std::set<std::int64_t> written;
   for (std::int64_t elapsed_ms = 0; elapsed_ms <= 30'000; elapsed_ms += 1000) {
     const Instant now{1'772'323'200'000 + elapsed_ms, 5000 + elapsed_ms};
-    books.do_round({{held, now}}, now, false);
+    do_whole_round(books, {held, now});
     const std::int64_t billed_ms =
         usage::Database(paths.ledger()).query_number("SELECT sum(end_ms - start_ms) FROM holdings");
     CHECK(billed_ms <= elapsed_ms);
@@ -44,7 +54,7 @@ TEST_CASE("with a ledger that cannot be written, the state stays small, and each
     const Instant now{1'772'323'200'000 + elapsed_ms, elapsed_ms};
     KubeletAnswer answer{.time = now};
     for (; new_pods > 0; --new_pods) answer.assignments.push_back({{"default", std::to_string(++pods)}, "gpu"});
-    books->do_round({answer}, now, false);
+    do_whole_round(*books, answer);
     CHECK(books->tracker().state().intervals.size() < 400);
   };
   for (int round = 0; round < 60; ++round) round_with(100);
