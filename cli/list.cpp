@@ -30,15 +30,6 @@ std::vector<Holding> holders_of(const Gpu& gpu, std::vector<Holding> holdings) {
   return holdings;
 }
 
-template <typename Value>
-Json or_null(const std::optional<Value>& value) {
-  return value ? Json(*value) : Json();
-}
-
-Json or_null(const std::string& text) {
-  return text.empty() ? Json() : Json(text);
-}
-
 Json holders_json(const std::vector<Holding>& holdings) {
   Json holders = Json::array();
   for (const Holding& holding : holdings) {

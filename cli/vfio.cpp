@@ -26,7 +26,6 @@ std::string driver_text(const PciDevice& device) {
 }
 
 std::string cards_json(const std::vector<PciCard>& cards, const SavedGpus& saved) {
-  const auto text_or_null = [](const std::string& text) { return text.empty() ? Json() : Json(text); };
   Json json;
   json["gpus"] = Json::array();
   for (const PciCard& card : cards) {
@@ -34,13 +33,13 @@ std::string cards_json(const std::vector<PciCard>& cards, const SavedGpus& saved
     entry["pci_address"] = card.gpu().address;
     entry["passed_through"] = card.gpu().driver == kVfioDriver;
     entry["persistent"] = saved.contains(card.gpu().address);
-    entry["obstacle"] = text_or_null(isolation_obstacle(card, {}));
+    entry["obstacle"] = or_null(isolation_obstacle(card, {}));
     for (const PciFunction& function : card.functions) {
       Json& part = entry["functions"].emplace_back();
       part["pci_address"] = function.address;
       part["pci_id"] = pci_id_of(function);
-      part["driver"] = text_or_null(function.driver);
-      part["iommu_group"] = text_or_null(function.iommu_group);
+      part["driver"] = or_null(function.driver);
+      part["iommu_group"] = or_null(function.iommu_group);
     }
   }
   return dump_json(json, 2) + "\n";

@@ -36,7 +36,7 @@ Json coverage_json(const Coverage& coverage) {
   for (const auto& [name, node] : coverage.nodes) {
     Json watches = Json::array();
     for (const auto& [start_ms, end_ms, unseen] : node.watches) watches.push_back({start_ms, end_ms, unseen});
-    json["nodes"].push_back({name, node.began_ms ? Json(*node.began_ms) : Json(), std::move(watches)});
+    json["nodes"].push_back({name, or_null(node.began_ms), std::move(watches)});
   }
   for (const auto& [key, loss] : coverage.losses) {
     json["losses"].push_back({key, loss.node, loss.start_ms, loss.end_ms, loss.holdings});

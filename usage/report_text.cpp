@@ -44,10 +44,6 @@ void append_csv_cell(std::string& csv, std::string_view name) {
   csv += needs_quotes ? "\"," : ",";
 }
 
-Json text_json(const std::string& text) {
-  return text.empty() ? Json() : Json(text);
-}
-
 Json time_json(std::optional<std::int64_t> milliseconds) {
   return milliseconds ? Json(utc_text(*milliseconds)) : Json();
 }
@@ -113,7 +109,7 @@ class ReportPrinter {
     for (const auto& [name, value] : {std::pair("from", time_json(request_.period.from_ms)),
                                       {"to", time_json(request_.period.to_ms)},
                                       {"by", Json(request_.grouping.keys)},
-                                      {"currency", text_json(currency())}}) {
+                                      {"currency", or_null(currency())}}) {
       add_member(name, value);
       text_ += ",\n";
     }

@@ -55,8 +55,7 @@ Json node_patch(const Json& metadata, const DesiredNodeMetadata& desired) {
     }
   }
   if (desired.report && *desired.report != text_member(member(metadata, "annotations"), kube::kReportAnnotation)) {
-    patch["metadata"]["annotations"][std::string(kube::kReportAnnotation)] =
-        desired.report->empty() ? Json() : Json(*desired.report);
+    patch["metadata"]["annotations"][std::string(kube::kReportAnnotation)] = or_null(*desired.report);
   }
   const std::string_view address = text_member(member(metadata, "annotations"), kube::kUsageAnnotation);
   if ((desired.has_gpus || !address.empty()) && address != desired.usage_address) {

@@ -144,11 +144,10 @@ void Tracker::describe_pods(const PodsByUid& pods, bool sees_all_runs) {
   for (usage::UsageInterval& interval : state_.intervals) {
     if (interval.ending != usage::Ending::open || !interval.kubernetes) continue;
     Holder& holder = interval.assignment.holder;
-    const auto found = std::ranges::find_if(pods, [&](const auto& each) {
-      return holder.pod_uid.empty()
-                 ? each.second.pod_namespace == holder.pod_namespace && each.second.name == holder.pod
-                 : each.first == holder.pod_uid;
-    });
+    const auto has_its_name = [&](const auto& each) {
+      return each.second.pod_namespace == holder.pod_namespace && each.second.name == holder.pod;
+    };
+    const auto found = holder.pod_uid.empty() ? std::ranges::find_if(pods, has_its_name) : pods.find(holder.pod_uid);
     if (found == pods.end()) continue;
     const PodFacts& pod = found->second;
     interval.labels.of_pod = pod.labels.of_pod;

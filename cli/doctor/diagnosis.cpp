@@ -59,7 +59,7 @@ std::string Diagnosis::json() const {
     entry["check"] = finding.check;
     entry["level"] = level_name(finding.level);
     entry["message"] = finding.message;
-    entry["remedy"] = finding.remedy.empty() ? Json() : Json(finding.remedy);
+    entry["remedy"] = or_null(finding.remedy);
   }
   return dump_json(json, 2) + "\n";
 }

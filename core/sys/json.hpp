@@ -28,4 +28,13 @@ const Json& member(const Json& object, std::string_view key);
 // `object[key]` if that is a string, else "".
 std::string_view text_member(const Json& object, std::string_view key);
 
+template <typename Value>
+Json or_null(const std::optional<Value>& value) {
+  return value ? Json(*value) : Json();
+}
+
+inline Json or_null(const std::string& text) {
+  return text.empty() ? Json() : Json(text);
+}
+
 }  // namespace rocport::core

@@ -25,31 +25,24 @@ bool lacks_any(const std::vector<Assignment>& answer, const std::vector<Assignme
 
 }  // namespace
 
-PodUids parse_checkpoint(std::string_view text) {
-  PodUids uids;
-  const Json checkpoint = Json::parse(text, nullptr, false);
-  for (const Json& entry : member(member(checkpoint, "Data"), "PodDeviceEntries")) {
+Checkpoint parse_checkpoint(std::string_view text) {
+  Checkpoint checkpoint;
+  const Json json = Json::parse(text, nullptr, false);
+  for (const Json& entry : member(member(json, "Data"), "PodDeviceEntries")) {
+    const std::string_view uid = text_member(entry, "PodUID");
+    // The plugin's answer, in which the key of our annotation stands as it is.
+    std::string answer;
+    absl::Base64Unescape(std::string(text_member(entry, "AllocResp")), &answer);
+    if (contains(answer, "cdi.k8s.io/rocport_")) checkpoint.served_by_cdi.emplace(uid);
     if (!text_member(entry, "ResourceName").starts_with("amd.com/")) continue;
     const std::string container(text_member(entry, "ContainerName"));
     for (const Json& ids_of_numa_node : member(entry, "DeviceIDs")) {
       for (const Json& id : ids_of_numa_node) {
-        if (id.is_string()) uids[{container, id.get<std::string>()}] = text_member(entry, "PodUID");
+        if (id.is_string()) checkpoint.uids[{container, id.get<std::string>()}] = uid;
       }
     }
   }
-  return uids;
-}
-
-std::set<std::string> pods_served_by_cdi(std::string_view checkpoint) {
-  std::set<std::string> uids;
-  const Json json = Json::parse(checkpoint, nullptr, false);
-  for (const Json& entry : member(member(json, "Data"), "PodDeviceEntries")) {
-    // The plugin's answer, in which the key of our annotation stands as it is.
-    std::string answer;
-    absl::Base64Unescape(std::string(text_member(entry, "AllocResp")), &answer);
-    if (contains(answer, "cdi.k8s.io/rocport_")) uids.emplace(text_member(entry, "PodUID"));
-  }
-  return uids;
+  return checkpoint;
 }
 
 void add_init_containers(PodListing& listing, const PodUids& uids, const LivePods& live) {
@@ -132,29 +125,28 @@ std::optional<std::vector<Assignment>> KubeletWatch::ask(const GpuNames& gpus, c
     throw;
   }
   follow_checkpoint();
-  add_init_containers(listing, uids_, live);
-  std::vector<Assignment> answer = assignments_of(listing.granted, uids_, gpus);
+  add_init_containers(listing, checkpoint_.uids, live);
+  std::vector<Assignment> answer = assignments_of(listing.granted, checkpoint_.uids, gpus);
   if (std::chrono::steady_clock::now() < doubted_until_ && lacks_any(answer, believed_)) return std::nullopt;
   doubted_until_ = {};
   believed_ = std::move(answer);
-  return lag_.settled(believed_, uids_, std::chrono::steady_clock::now());
+  return lag_.settled(believed_, checkpoint_.uids, std::chrono::steady_clock::now());
 }
 
 void KubeletWatch::follow_checkpoint() {
-  const auto read = [own_folder = folder_, earlier = checkpoint_] {
+  const auto read = [own_folder = folder_]() -> std::optional<std::string> {
     // The kubelet's --root-dir does not move its device-plugins folder, but a pod's mounts may.
     for (const std::string& folder : {own_folder, std::string(kDefaultKubeletFolder)}) {
       auto text = read_file_if_present(folder + "/device-plugins/kubelet_internal_checkpoint", 16 * kMiB);
-      if (text) return *text;
+      if (text) return text;
     }
-    return earlier;
+    return std::nullopt;
   };
   // No UIDs are better than those of a device's last pod.
-  std::string text = reading_.run(read, std::chrono::seconds(2)).value_or("");
-  if (text == checkpoint_) return;
-  uids_ = parse_checkpoint(text);
-  served_by_cdi_ = pods_served_by_cdi(text);
-  checkpoint_ = std::move(text);
+  std::optional<std::string> text = reading_.run(read, std::chrono::seconds(2)).value_or("");
+  if (!text || *text == checkpoint_text_) return;
+  checkpoint_ = parse_checkpoint(*text);
+  checkpoint_text_ = std::move(*text);
 }
 
 }  // namespace rocport::kube

@@ -16,8 +16,14 @@ namespace rocport::kube {
 // Pod UIDs by container name and device id.
 using PodUids = std::map<std::pair<std::string, std::string>, std::string>;
 
+struct Checkpoint {
+  PodUids uids;
+  // The UIDs of the pods to which our plugin has handed CDI names, and whose containers so pass through the hook.
+  std::set<std::string> served_by_cdi;
+};
+
 // From the text of the device manager's checkpoint. That is no stable interface, so what does not fit is skipped.
-PodUids parse_checkpoint(std::string_view text);
+Checkpoint parse_checkpoint(std::string_view text);
 
 // The namespace and name of each pod that has not ended, by its UID.
 using LivePods = std::map<std::string, Holder>;
@@ -25,9 +31,6 @@ using LivePods = std::map<std::string, Holder>;
 // The kubelet lists no init container, yet its devices stay the pod's until the pod ends. This adds those that no other
 // container has taken over. The checkpoint keeps what ended pods had, so only `live` pods count.
 void add_init_containers(PodListing& listing, const PodUids& uids, const LivePods& live);
-
-// The UIDs of the pods to which our plugin has handed CDI names, and whose containers so pass through the hook.
-std::set<std::string> pods_served_by_cdi(std::string_view checkpoint);
 
 // The stable names of the GPUs, by the ids that they have as whole devices.
 using GpuNames = std::map<std::string, std::string>;
@@ -67,7 +70,7 @@ class KubeletWatch {
 
   // Fails while the kubelet does not answer, and gives nothing while its answer is not yet to be believed.
   std::optional<std::vector<Assignment>> ask(const GpuNames& gpus, const LivePods& live);
-  bool is_served_by_cdi(const std::string& pod_uid) const { return served_by_cdi_.contains(pod_uid); }
+  bool is_served_by_cdi(const std::string& pod_uid) const { return checkpoint_.served_by_cdi.contains(pod_uid); }
   // Whether reading the checkpoint hangs. Answers then have no UIDs.
   bool has_stalled() const { return reading_.has_stalled(); }
 
@@ -78,10 +81,9 @@ class KubeletWatch {
   std::string socket_;
   kube::PodResources resources_;
   bool present_ = false;
-  Errand<std::string> reading_;
-  std::string checkpoint_;
-  PodUids uids_;
-  std::set<std::string> served_by_cdi_;
+  Errand<std::optional<std::string>> reading_;
+  std::string checkpoint_text_;
+  Checkpoint checkpoint_;
   std::vector<Assignment> believed_;
   CheckpointLag lag_;
   std::chrono::steady_clock::time_point doubted_until_;

@@ -173,7 +173,7 @@ void fuzz_node_report(std::string_view text) {
 
 void fuzz_checkpoint(std::string_view text) {
   kube::PodUids uids;
-  without_refusal([&] { uids = kube::parse_checkpoint(text); });
+  without_refusal([&] { uids = kube::parse_checkpoint(text).uids; });
   if (uids.empty()) fail("the checkpoint has no device of ours");
   for (const auto& [device, uid] : uids) {
     if (const auto share = kube::parse_share_id(device.second)) promise(device.second.starts_with(share->gpu_name));

@@ -6,7 +6,7 @@ namespace rocport::kube {
 TEST_CASE("a checkpoint of another shape gives no UIDs and no error") {
   for (const char* text : {"", "[1]", R"({"Data":{"PodDeviceEntries":7}})",
                            R"({"Data":{"PodDeviceEntries":[{"ResourceName":"amd.com/gpu","DeviceIDs":{"0":[1]}}]}})"}) {
-    CHECK(parse_checkpoint(text).empty());
+    CHECK(parse_checkpoint(text).uids.empty());
   }
 }
 
@@ -48,10 +48,10 @@ TEST_CASE("an init container keeps the devices that no other container has taken
 
 TEST_CASE("only a pod that got our CDI names is expected at the hook") {
   // "cdi.k8s.io/rocport_gpu" and "/dev/kfd"
-  CHECK(pods_served_by_cdi(R"({"Data": {"PodDeviceEntries": [
+  CHECK(parse_checkpoint(R"({"Data": {"PodDeviceEntries": [
       {"PodUID": "names", "AllocResp": "Y2RpLms4cy5pby9yb2Nwb3J0X2dwdQ=="},
-      {"PodUID": "nodes", "AllocResp": "L2Rldi9rZmQ="}, {"PodUID": "damaged", "AllocResp": "%"}]}})") ==
-        std::set<std::string>{"names"});
+      {"PodUID": "nodes", "AllocResp": "L2Rldi9rZmQ="}, {"PodUID": "damaged", "AllocResp": "%"}]}})")
+            .served_by_cdi == std::set<std::string>{"names"});
 }
 
 }  // namespace rocport::kube
