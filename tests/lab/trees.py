@@ -16,10 +16,14 @@ _BASE = "runc containerd busybox-static iproute2 mount procps"
 _ENGINES = f"{_BASE} crun docker.io podman uidmap acl kmod rocminfo strace"
 _DEBIAN13 = f"{_ENGINES} docker-cli systemd-sysv udev dbus"
 RELEASES = {
+    # Only Docker: no compiler, no other engine, and too old a C library for any but the static programs.
+    "debian11": ("bullseye", "docker.io busybox-static iproute2 mount procps systemd-sysv dbus"),
     "debian12": ("bookworm", f"{_ENGINES} systemd-sysv dbus"),
     "debian13": ("trixie", _DEBIAN13),
     "guest": ("trixie", f"{_DEBIAN13} linux-image-amd64"),
-    "testing": ("testing", _BASE),
+    "guest12": ("bookworm", f"{_ENGINES} systemd-sysv udev dbus linux-image-amd64 apparmor libvirt0 libvirt-clients "
+                            "libxml2-utils"),
+    "testing": ("testing", f"{_BASE} docker.io docker-cli docker-compose docker-buildx"),
     # Not a host but a container's image, with nothing of ROCm's. rocm-smi is a Python program.
     "image": ("trixie", "python3"),
 }
