@@ -1,5 +1,7 @@
 cmake_minimum_required(VERSION 3.25)
-project(rocport VERSION 0.1.0 LANGUAGES CXX)
+file(STRINGS VERSION version)
+set_property(DIRECTORY PROPERTY CMAKE_CONFIGURE_DEPENDS VERSION)
+project(rocport VERSION ${version} LANGUAGES CXX)
 
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
 option(ROCPORT_KUBERNETES "Build the plugin, the scheduler extender and the agent's link to a cluster" ON)
@@ -7,6 +9,7 @@ set(ROCPORT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,
 
 include(GNUInstallDirs)
 include(cmake/toolchain.cmake)
+include(cmake/libraries.cmake)
 include(cmake/targets.cmake)
 
 set(folders core http cdi node hook shim runtime-config usage)

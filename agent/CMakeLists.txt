@@ -1,8 +1,5 @@
-find_library(PROMETHEUS_CORE prometheus-cpp-core REQUIRED)
-pkg_check_modules(drm REQUIRED IMPORTED_TARGET libdrm)
 rocport_library(rocport_agent FOLDERS . labels metrics recorder
-                LIBRARIES rocport_cdi rocport_usage rocport_http rocport_service rocport_device_events PkgConfig::drm
-                          ${PROMETHEUS_CORE})
+                LIBRARIES rocport_cdi rocport_usage rocport_http rocport_service rocport_device_events PkgConfig::drm)
 add_library(rocport_agent_main OBJECT main.cpp)
 target_link_libraries(rocport_agent_main PUBLIC rocport_agent)
 
@@ -13,4 +10,4 @@ if(ROCPORT_KUBERNETES)
   rocport_library(rocport_agent_cluster FOLDERS cluster LIBRARIES rocport_agent rocport_kube_api rocport_kubelet)
   set(link rocport_agent_cluster)
 endif()
-rocport_program(rocport-agent LIBRARIES rocport_agent_main ${link})
+rocport_program(rocport-agent rocport-agent LIBRARIES rocport_agent_main ${link})

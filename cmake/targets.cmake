@@ -15,18 +15,22 @@ function(rocport_library name)
   set_property(SOURCE ${sources} PROPERTY SKIP_UNITY_BUILD_INCLUSION ON)
 endfunction()
 
-# rocport_program(NAME [STATIC] SOURCES ... LIBRARIES ...): an installed program.
+# rocport_program(NAME PACKAGE [STATIC] SOURCES ... LIBRARIES ...): a program, installed as part of PACKAGE.
 # STATIC keeps the loader, and so a container's LD_PRELOAD, out of it. Sanitizers cannot link that way.
-function(rocport_program name)
-  cmake_parse_arguments(PARSE_ARGV 1 program "STATIC" "" "SOURCES;LIBRARIES")
+function(rocport_program name package)
+  cmake_parse_arguments(PARSE_ARGV 2 program "STATIC" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${program_SOURCES})
   target_link_libraries(${name} PRIVATE ${program_LIBRARIES})
   if(ROCPORT_SANITIZE)
     target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:sanitizer_defaults>)
   elseif(program_STATIC)
     target_link_options(${name} PRIVATE -static-pie)
+  elseif(ROCPORT_BUNDLE)
+    # libgcc_s stays shared: its archive needs a newer glibc than RHEL 9 has.
+    target_link_options(${name} PRIVATE -static-libstdc++)
   endif()
-  install(TARGETS ${name})
+  target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:stand_ins>)
+  install(TARGETS ${name} COMPONENT ${package})
 endfunction()
 
 # Adds every folder below this one that has a CMakeLists.txt.

@@ -6,4 +6,4 @@ add_custom_command(OUTPUT call_filters.h COMMAND write-call-filters DEPENDS writ
 rocport_library(rocport_hook FOLDERS . cgroup nodes plan rocm LIBRARIES rocport_core cap)
 target_sources(rocport_hook PRIVATE call_filters.h)
 target_include_directories(rocport_hook PRIVATE ${CMAKE_CURRENT_BINARY_DIR})
-rocport_program(rocport-hook STATIC SOURCES main.cpp LIBRARIES rocport_hook)
+rocport_program(rocport-hook rocport STATIC SOURCES main.cpp LIBRARIES rocport_hook)

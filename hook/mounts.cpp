@@ -1,15 +1,29 @@
 #include "hook/mounts.hpp"
 
 #include <sys/mount.h>
+#include <unistd.h>
 
 #include "core/sys/error.hpp"
+#include "core/sys/new_calls.hpp"
 #include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport::hook {
 namespace {
 
-constexpr unsigned kCopy = OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC;
+// From linux/mount.h, which older systems lack. The flags of a mount have the values of MS_RDONLY and its kin.
+struct MountAttributes {
+  std::uint64_t set = 0;
+  std::uint64_t clear = 0;
+  std::uint64_t propagation = 0;
+  std::uint64_t user_namespace = 0;
+};
+constexpr unsigned kCopy = 1U | O_CLOEXEC;
+constexpr unsigned kRecursive = 0x8000;
+constexpr unsigned kCloseOnExec = 1;
+constexpr unsigned kSetString = 1;
+constexpr unsigned kCreate = 6;
+constexpr unsigned kBothByDescriptor = 0x04 | 0x40;
 
 // The older calls take only a path. This one leads to the descriptor, whatever has been renamed meanwhile.
 std::string path_of(const Fd& file) {
@@ -24,13 +38,13 @@ void change_mount(const Fd& root, unsigned long flags, const char* change) {
 
 DetachedMount DetachedMount::read_only_copy(const std::string& host_path) {
   const auto copy = [&](unsigned depth) {
-    Fd tree(open_tree(AT_FDCWD, host_path.c_str(), kCopy | depth));
+    Fd tree(syscall(new_call::kOpenTree, AT_FDCWD, host_path.c_str(), kCopy | depth));
     if (!tree) fail_errno("cannot mount the host's {}", printable(host_path));
     return tree;
   };
-  Fd tree = copy(AT_RECURSIVE);
-  mount_attr sealed{.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, .propagation = MS_PRIVATE};
-  if (mount_setattr(tree.get(), "", AT_EMPTY_PATH | AT_RECURSIVE, &sealed, sizeof sealed) == 0) {
+  Fd tree = copy(kRecursive);
+  const MountAttributes sealed{.set = MS_RDONLY | MS_NOSUID | MS_NODEV, .propagation = MS_PRIVATE};
+  if (syscall(new_call::kMountSetattr, tree.get(), "", AT_EMPTY_PATH | kRecursive, &sealed, sizeof sealed) == 0) {
     return DetachedMount(std::move(tree));
   }
   if (errno != ENOSYS) fail_errno("cannot make the mount of {} read-only", printable(host_path));
@@ -39,28 +53,28 @@ DetachedMount DetachedMount::read_only_copy(const std::string& host_path) {
 }
 
 DetachedMount DetachedMount::copy_of(const Fd& source) {
-  Fd tree(open_tree(source.get(), "", kCopy | AT_EMPTY_PATH | AT_RECURSIVE));
+  Fd tree(syscall(new_call::kOpenTree, source.get(), "", kCopy | AT_EMPTY_PATH | kRecursive));
   if (!tree) fail_errno("cannot copy a mount");
   return DetachedMount(std::move(tree));
 }
 
 DetachedMount DetachedMount::tmpfs(const std::string& mount_label, bool with_devices) {
-  const Fd context(fsopen("tmpfs", FSOPEN_CLOEXEC));
+  const Fd context(syscall(new_call::kFsopen, "tmpfs", kCloseOnExec));
   const auto set = [&](const char* key, const char* value) {
-    return fsconfig(context.get(), FSCONFIG_SET_STRING, key, value, 0) == 0;
+    return syscall(new_call::kFsconfig, context.get(), kSetString, key, value, 0) == 0;
   };
   // A kernel without SELinux does not know "context".
   const bool made = context && set("source", "rocport") && set("mode", "755") && set("size", "20m") &&
                     (mount_label.empty() || set("context", mount_label.c_str()) || errno == EINVAL) &&
-                    fsconfig(context.get(), FSCONFIG_CMD_CREATE, nullptr, nullptr, 0) == 0;
-  Fd root(made ? fsmount(context.get(), FSMOUNT_CLOEXEC, MOUNT_ATTR_NOSUID | (with_devices ? 0 : MOUNT_ATTR_NODEV))
+                    syscall(new_call::kFsconfig, context.get(), kCreate, nullptr, nullptr, 0) == 0;
+  Fd root(made ? syscall(new_call::kFsmount, context.get(), kCloseOnExec, MS_NOSUID | (with_devices ? 0 : MS_NODEV))
                : -1);
   if (!root) fail_errno("cannot make a tmpfs for the container");
   return DetachedMount(std::move(root));
 }
 
 void DetachedMount::attach(const Fd& target, std::string_view name) const {
-  if (move_mount(root_.get(), "", target.get(), "", MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) != 0) {
+  if (syscall(new_call::kMoveMount, root_.get(), "", target.get(), "", kBothByDescriptor) != 0) {
     fail_errno("cannot mount at the container's {}", printable(name));
   }
   if (!seal_on_attach_) return;

@@ -3,11 +3,11 @@
 #include <linux/magic.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/new_calls.hpp"
 #include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
 
@@ -16,7 +16,7 @@ namespace rocport::hook {
 constexpr std::string_view kWrongStage = "the hook belongs at prestart or createRuntime";
 
 ContainerProcess::ContainerProcess(const HostPaths& paths, pid_t pid)
-    : pid_(pid), handle_(syscall(SYS_pidfd_open, pid, 0)) {
+    : pid_(pid), handle_(syscall(new_call::kPidfdOpen, pid, 0)) {
   if (!handle_) fail_errno("cannot find the container's process {}", pid);
   proc_ = open_file(fmt::format("{}/{}", paths.proc, pid), O_PATH | O_DIRECTORY);
   if (!is_on_file_system(proc_, PROC_SUPER_MAGIC)) fail("{} is not a proc file system", paths.proc);

@@ -1,11 +1,11 @@
 #include "hook/report.hpp"
 
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "core/grant/edits.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/new_calls.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/system_log.hpp"
 #include "core/sys/text.hpp"
@@ -34,8 +34,8 @@ void RuntimeOutput::open() {
   struct stat ours {};
   if (std::exchange(opened_, true) || fstat(STDERR_FILENO, &ours) != 0) return;
   if (!S_ISCHR(ours.st_mode) || ours.st_rdev != makedev(1, 3)) return;
-  const Fd parent(syscall(SYS_pidfd_open, getppid(), 0));
-  errors_ = Fd(syscall(SYS_pidfd_getfd, parent.get(), STDERR_FILENO, 0));
+  const Fd parent(syscall(new_call::kPidfdOpen, getppid(), 0));
+  errors_ = Fd(syscall(new_call::kPidfdGetfd, parent.get(), STDERR_FILENO, 0));
   const std::string command = read_attribute(fmt::format("/proc/{}/cmdline", getppid())).value_or("");
   std::string_view arguments = command;
   take_field(arguments, '\0');

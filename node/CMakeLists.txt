@@ -1,9 +1,7 @@
 rocport_library(rocport_node LIBRARIES rocport_core)
 
 # Apart, so that a program loads only the libraries that it calls.
-pkg_check_modules(service REQUIRED IMPORTED_TARGET libsystemd libcap libseccomp)
 add_library(rocport_service STATIC daemon/service.cpp)
 target_link_libraries(rocport_service PUBLIC rocport_sys PkgConfig::service)
-pkg_check_modules(udev REQUIRED IMPORTED_TARGET GLOBAL libudev)
 add_library(rocport_device_events STATIC daemon/device_events.cpp)
 target_link_libraries(rocport_device_events PUBLIC rocport_sys PkgConfig::udev)

@@ -1,3 +1,3 @@
 rocport_library(rocport_plugin LIBRARIES rocport_cdi rocport_node rocport_service rocport_device_events rocport_kubelet)
 target_link_libraries(rocport_plugin PRIVATE rocport_deviceplugin)
-rocport_program(rocport-plugin SOURCES main.cpp LIBRARIES rocport_plugin)
+rocport_program(rocport-plugin rocport-kubernetes SOURCES main.cpp LIBRARIES rocport_plugin)

@@ -1,4 +1,3 @@
-pkg_check_modules(yaml REQUIRED IMPORTED_TARGET yaml-cpp)
 rocport_library(rocport_runtime_config LIBRARIES rocport_sys PkgConfig::yaml)
 # dtl has a member that does not compile, and that nothing calls.
 target_compile_options(rocport_runtime_config PRIVATE

@@ -1,2 +1,2 @@
 rocport_library(rocport_scheduler LIBRARIES rocport_kube_api rocport_http)
-rocport_program(rocport-scheduler SOURCES main.cpp LIBRARIES rocport_scheduler rocport_service)
+rocport_program(rocport-scheduler rocport-kubernetes SOURCES main.cpp LIBRARIES rocport_scheduler rocport_service)

@@ -1,2 +1,2 @@
 rocport_library(rocport_shim LIBRARIES rocport_core)
-rocport_program(rocport-runtime STATIC SOURCES main.cpp LIBRARIES rocport_shim)
+rocport_program(rocport-runtime rocport STATIC SOURCES main.cpp LIBRARIES rocport_shim)

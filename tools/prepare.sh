@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# Sourced by ./check and ./demo.
+# Sourced by ./check, ./demo and ./release.
 
 # Test hosts need namespaces and device nodes, and apt needs root too.
 become_root() {

@@ -1,7 +1,4 @@
-find_package(SQLite3 REQUIRED)
-find_library(CSV_LIBRARY csv REQUIRED)
-pkg_check_modules(text REQUIRED IMPORTED_TARGET icu-uc libmagic)
-rocport_library(rocport_usage LIBRARIES rocport_node SQLite::SQLite3 ${CSV_LIBRARY} PkgConfig::text)
+rocport_library(rocport_usage LIBRARIES rocport_node PkgConfig::sqlite ${CSV_LIBRARY} PkgConfig::text)
 
 # Reports are a unit of their own, so that the agent, which makes none, does not load the libraries that read prices.
 get_target_property(sources rocport_usage SOURCES)

@@ -1,7 +1,6 @@
 #include "agent/metrics/metrics.hpp"
 
 #include <fmt/core.h>
-#include <prometheus/text_serializer.h>
 
 #include <algorithm>
 #include <array>
@@ -11,7 +10,12 @@
 namespace rocport::agent {
 namespace {
 
-using SeriesLabels = std::vector<prometheus::ClientMetric::Label>;
+struct SeriesLabel {
+  std::string name;
+  std::string value;
+  auto operator<=>(const SeriesLabel&) const = default;
+};
+using SeriesLabels = std::vector<SeriesLabel>;
 
 // The name is without "rocport_". One that ends in "_total" is a counter.
 struct Metric {
@@ -52,25 +56,37 @@ constexpr std::array<SensorMetric, 21> kSensorMetrics = {{
      "block"},
 }};
 
+// One byte that is not UTF-8 would make Prometheus drop the whole scrape.
+std::string label_value(std::string_view text) {
+  std::string value;
+  for (const char byte : printable(text)) {
+    if (byte == '\\' || byte == '"') value += '\\';
+    value += byte;
+  }
+  return value;
+}
+
+// Prometheus's text format. Debian has prometheus-cpp only as a shared library, which other distributions lack.
 class Exposition {
  public:
-  void add(const Metric& metric, SeriesLabels labels, double value) {
+  void add(const Metric& metric, const SeriesLabels& labels, double value) {
     const auto [place, is_new] = places_.emplace(metric.name, families_.size());
     if (is_new) {
-      using Type = prometheus::MetricType;
-      families_.push_back({fmt::format("rocport_{}", metric.name), std::string(metric.help),
-                           metric.name.ends_with("_total") ? Type::Counter : Type::Gauge});
+      families_.push_back(fmt::format("# HELP rocport_{0} {1}\n# TYPE rocport_{0} {2}\n", metric.name, metric.help,
+                                      metric.name.ends_with("_total") ? "counter" : "gauge"));
     }
-    std::erase_if(labels, [](const auto& label) { return label.value.empty(); });
-    // The library escapes quotes, but one byte that is not UTF-8 would make Prometheus drop the whole scrape.
-    for (auto& label : labels) label.value = printable(label.value);
-    families_[place->second].metric.push_back({.label = std::move(labels), .counter = {value}, .gauge = {value}});
+    std::string set;
+    for (const SeriesLabel& label : labels) {
+      if (label.value.empty()) continue;
+      set += fmt::format("{}{}=\"{}\"", set.empty() ? '{' : ',', label.name, label_value(label.value));
+    }
+    families_[place->second] += fmt::format("rocport_{}{}{} {}\n", metric.name, set, set.empty() ? "" : "}", value);
   }
 
-  std::string text() const { return prometheus::TextSerializer().Serialize(families_); }
+  std::string text() const { return join(families_, ""); }
 
  private:
-  std::vector<prometheus::MetricFamily> families_;
+  std::vector<std::string> families_;
   std::map<std::string_view, std::size_t> places_;
 };
 

@@ -2,13 +2,13 @@
 
 #include <poll.h>
 #include <sys/inotify.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <array>
 
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/new_calls.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 
@@ -76,7 +76,7 @@ void RunWatch::remove_files(const std::set<std::string>& runs) const {
 // Whether the run goes on. The pidfd is opened before the check, which then shows that it is the right process's.
 bool RunWatch::follow(const std::string& name, const HoldingKey& key, const std::string& boot_id) {
   if (!pidfds_.contains(name) && pidfds_.size() < kMostPidfds) {
-    pidfds_[name] = Fd(syscall(SYS_pidfd_open, key.process.pid, 0));
+    pidfds_[name] = Fd(syscall(new_call::kPidfdOpen, key.process.pid, 0));
   }
   if (is_running(paths_, key.process, boot_id)) return true;
   pidfds_.erase(name);

@@ -1,22 +1,37 @@
 #include "core/sys/root.hpp"
 
-#include <linux/openat2.h>
 #include <sys/statfs.h>
 #include <sys/statvfs.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include <cstring>
+
 #include "core/sys/error.hpp"
+#include "core/sys/new_calls.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport::inline core {
 namespace {
 
+// From linux/openat2.h and linux/stat.h, which older systems lack.
+struct OpenHow {
+  std::uint64_t flags = 0;
+  std::uint64_t mode = 0;
+  std::uint64_t resolve = 0;
+};
+constexpr std::uint64_t kNoMagicLinks = 0x02;
+constexpr std::uint64_t kNoSymlinks = 0x04;
+constexpr std::uint64_t kBeneath = 0x08;
+constexpr std::uint64_t kInRoot = 0x10;
+constexpr unsigned kStatxMountId = 0x1000;
+constexpr std::uint64_t kStatxMountRoot = 0x2000;
+constexpr std::size_t kMountIdOffset = 0x90;
+
 Fd resolve(const Fd& folder, const std::string& path, int flags, std::uint64_t rules) {
-  const open_how how{.flags = static_cast<std::uint64_t>(O_PATH | O_CLOEXEC | flags), .resolve = rules};
+  const OpenHow how{.flags = static_cast<std::uint64_t>(O_PATH | O_CLOEXEC | flags), .resolve = rules};
   // The kernel gives up on ".." whenever anything on the host is mounted or renamed meanwhile.
   for (int attempt = 0; attempt < 10000; ++attempt) {
-    Fd found(syscall(SYS_openat2, folder.get(), path.c_str(), &how, sizeof how));
+    Fd found(syscall(new_call::kOpenat2, folder.get(), path.c_str(), &how, sizeof how));
     if (!found && errno == ENOSYS) fail("this kernel lacks openat2; rocport needs Linux 5.10 or later");
     if (found || errno != EAGAIN) return found;
   }
@@ -25,19 +40,19 @@ Fd resolve(const Fd& folder, const std::string& path, int flags, std::uint64_t r
 
 struct statx mount_status(const Fd& file) {
   struct statx status {};
-  if (statx(file.get(), "", AT_EMPTY_PATH, STATX_MNT_ID, &status) != 0) fail_errno("cannot examine a mount");
-  if ((status.stx_mask & STATX_MNT_ID) == 0) fail("this kernel has no mount ids; rocport needs Linux 5.10 or later");
+  if (statx(file.get(), "", AT_EMPTY_PATH, kStatxMountId, &status) != 0) fail_errno("cannot examine a mount");
+  if ((status.stx_mask & kStatxMountId) == 0) fail("this kernel has no mount ids; rocport needs Linux 5.10 or later");
   return status;
 }
 
 }  // namespace
 
 Fd find_in_root(const Fd& root, const std::string& path) {
-  return resolve(root, path, 0, RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS);
+  return resolve(root, path, 0, kInRoot | kNoMagicLinks);
 }
 
 Fd find_below(const Fd& folder, const std::string& path) {
-  return resolve(folder, path, O_NOFOLLOW, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
+  return resolve(folder, path, O_NOFOLLOW, kBeneath | kNoSymlinks);
 }
 
 Fd reopen_for_reading(const Fd& found, std::string_view name) {
@@ -47,11 +62,14 @@ Fd reopen_for_reading(const Fd& found, std::string_view name) {
 }
 
 std::uint64_t mount_id_of(const Fd& file) {
-  return mount_status(file).stx_mnt_id;
+  const struct statx status = mount_status(file);
+  std::uint64_t id = 0;
+  std::memcpy(&id, reinterpret_cast<const char*>(&status) + kMountIdOffset, sizeof id);
+  return id;
 }
 
 bool is_mount_root(const Fd& file) {
-  return (mount_status(file).stx_attributes & STATX_ATTR_MOUNT_ROOT) != 0;
+  return (mount_status(file).stx_attributes & kStatxMountRoot) != 0;
 }
 
 bool has_mount_flag(const Fd& file, unsigned long flag) {

@@ -3,7 +3,6 @@
 #include <poll.h>
 #include <spawn.h>
 #include <sys/mman.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -13,6 +12,7 @@
 
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/new_calls.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport::inline core {
@@ -47,7 +47,7 @@ std::string captured_text(const Fd& file) {
 }
 
 bool ends_within(pid_t pid, std::chrono::milliseconds timeout) {
-  const Fd process(syscall(SYS_pidfd_open, pid, 0));
+  const Fd process(syscall(new_call::kPidfdOpen, pid, 0));
   pollfd ended{.fd = process.get(), .events = POLLIN};
   return !process || poll(&ended, 1, static_cast<int>(timeout.count())) != 0;
 }

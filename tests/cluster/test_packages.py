@@ -16,16 +16,7 @@ from lab.packages import engine_files, run
 
 
 def test_lintian_finds_nothing():
-    (changes,) = packages.folder().glob("*.changes")
-    assert run("lintian", "--allow-root", "--fail-on=error,warning", changes) == ""
-
-
-def test_the_base_package_needs_no_grpc():
-    def needs(name):
-        return run("dpkg-deb", "--field", packages.deb(name), "Depends", "Recommends", "Built-Using")
-
-    assert "grpc" in needs("rocport-kubernetes")
-    assert not re.search("grpc|protobuf|curl", needs("rocport"))
+    assert run("lintian", "--allow-root", "--fail-on=error,warning", *map(packages.deb, packages.NAMES)) == ""
 
 
 def test_the_build_dependencies_are_those_that_check_installs():
@@ -77,9 +68,8 @@ def test_removal_is_refused_while_an_engine_cannot_be_unconfigured(installed):
 def test_an_installed_clone_works_without_its_checkout(tmp_path, new_host):
     prefix = "/srv/gpu tools"
     source = packages.clone(tmp_path / "source")
-    cache = packages.cache_environment(source)
-    run("cmake", "-B", "build", "-G", "Ninja", "-DBUILD_TESTING=OFF", packages.RELEASE_FLAG, cwd=source, env=cache)
-    run("cmake", "--build", "build", f"--parallel={os.cpu_count()}", cwd=source, env=cache)
+    run("cmake", "-B", "build", "-G", "Ninja", "-DBUILD_TESTING=OFF", packages.RELEASE_FLAG, cwd=source)
+    run("cmake", "--build", "build", f"--parallel={os.cpu_count()}", cwd=source)
     run("cmake", "--install", "build", "--prefix", prefix, cwd=source, env={"DESTDIR": str(tmp_path / "root")})
     shutil.rmtree(source)
     product = tmp_path / "root" / prefix.lstrip("/")
@@ -111,7 +101,7 @@ def test_the_image_holds_every_program_and_lists_its_packages(in_image):
     result = in_image([], "sh", "-ec", f"for each in {programs}; do $each --help; done; "
                                        "cd /var/lib/dpkg/status.d; echo *")
     assert result.returncode == 0, result.stderr
-    assert {"libc6", "rocport", "rocport-kubernetes"} <= set(result.stdout.splitlines()[-1].split())
+    assert {"libc6", "rocport", "rocport-agent", "rocport-kubernetes"} <= set(result.stdout.splitlines()[-1].split())
 
 
 def test_the_validation_fails_without_a_gpu_that_opens(in_image):

@@ -27,11 +27,11 @@ def dpkg(system: System, arguments: str) -> Result:
 
 
 def install_without_kubernetes(node: Node) -> None:
-    dpkg(node.system, "--install $(ls /lab/debs/*.deb | grep -v rocport-kubernetes)")
+    dpkg(node.system, "--install $(ls /lab/debs/*.deb | grep -Ev 'rocport-(agent|kubernetes)')")
 
 
 def install_the_rest_and_start(node: Node) -> None:
-    dpkg(node.system, "--install /lab/debs/rocport-kubernetes_*.deb")
+    dpkg(node.system, "--install /lab/debs/rocport-agent_*.deb /lab/debs/rocport-kubernetes_*.deb")
     node.system.sh("rocport configure docker --default; rocport configure containerd; rocport configure podman")
     node.start()
     node.wait_for_allocatable(GPU, 2)

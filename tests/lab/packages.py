@@ -1,4 +1,4 @@
-"""What operators install: a clone of the project, the Debian packages built from it, and the container image."""
+"""What operators install: a clone of the project, and the artifacts that ./release makes of it."""
 
 import contextlib
 import functools
@@ -7,16 +7,17 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from lab.guest import Guest
 from lab.host import BUILD, LIBRARIES, REPOSITORY, Host
-from lab.trees import cached, mirror, tree
+from lab.trees import cached, tree
 
-NAMES = ("rocport", "rocport-kubernetes", "rocport-amd-compat")
+NAMES = ("rocport", "rocport-agent", "rocport-kubernetes", "rocport-amd-compat")
 # With the release preset's flags, ccache has every object already, and a second build only links.
 RELEASE_FLAG = "-DCMAKE_COMPILE_WARNING_AS_ERROR=ON"
+_DATE = "2026-12-24T12:00:00Z"
 # A test host borrows libraries from this machine, which would hide a dependency that a package does not declare.
 FORGET_LENT_LIBRARIES = f"find {LIBRARIES} -maxdepth 1 -lname '/lab/*' -delete"
 
@@ -36,7 +37,7 @@ def _snapshot() -> Iterator[str]:
         git = ["git", f"--git-dir={origin}", f"--work-tree={REPOSITORY}", "-c", "user.name=lab", "-c", "user.email=lab"]
         run("git", "init", "--bare", origin)
         run(*git, "add", "--all", cwd=REPOSITORY)
-        run(*git, "commit", "--no-gpg-sign", "--no-verify", "--message=Snapshot")
+        run(*git, "commit", "--no-gpg-sign", "--no-verify", "--message=Snapshot", env={"GIT_COMMITTER_DATE": _DATE})
         yield origin
 
 
@@ -47,17 +48,6 @@ def clone(target: Path) -> Path:
     return target
 
 
-def cache_environment(source: Path) -> dict[str, str]:
-    """Lets a build one folder below `source` find the main build's objects in ccache.
-
-    ccache keys on the locale, which both Python and debhelper change. debhelper also moves HOME.
-    """
-    locale = [each for each in Path("/proc/self/environ").read_text(errors="replace").split("\0")
-              if each.startswith("LC_")]
-    return {"CCACHE_DIR": run("ccache", "--get-config", "cache_dir").strip(), "CCACHE_BASEDIR": str(source),
-            "CMAKE_CXX_COMPILER_LAUNCHER": ";".join(["env", "-uLC_ALL", "-uLC_CTYPE", *locale, "ccache"])}
-
-
 @functools.cache
 def _sources() -> str:
     """An id of all that clone() would fetch."""
@@ -65,27 +55,32 @@ def _sources() -> str:
         return run("git", f"--git-dir={origin}", "rev-parse", "HEAD^{tree}")
 
 
-def _built_once(name: str, make: Callable[[Path], None]) -> Path:
+def _built_once(name: str, make: Callable[[Path], object]) -> Path:
     """Shared by pytest's workers, and kept until the sources change."""
     def replace(target: Path) -> None:
         for stale in target.parent.glob(f"{name}-*/"):
             shutil.rmtree(stale)
-        target.mkdir()
         make(target)
 
     return cached(name, _sources(), replace, BUILD / "packages")
 
 
-def folder() -> Path:
-    """Holds the packages and their .changes file."""
-    def build(target: Path) -> None:
-        source = clone(target / "source")
-        run("dpkg-buildpackage", "--build=binary", "--no-sign", cwd=source, env={
-            "DEB_BUILD_OPTIONS": "noautodbgsym", "DEB_CPPFLAGS_SET": "", "DEB_CXXFLAGS_SET": "",
-            "EXTRA_CMAKE_FLAGS": RELEASE_FLAG, "DPKG_DEB_COMPRESSOR_LEVEL": "1", **cache_environment(source)})
-        shutil.rmtree(source)
+def release(target: Path, *options: str, env: Mapping[str, str] | None = None) -> Path:
+    """Runs ./release in a clone, and leaves its dist/ at `target`. Every run on the same sources has the same date."""
+    with tempfile.TemporaryDirectory() as scratch:
+        source = clone(Path(scratch, "source"))
+        run("unshare", "--mount", source / "release", *options, env=env)
+        shutil.move(source / "dist", target)
+    return target
 
-    return _built_once("debs", build)
+
+def folder() -> Path:
+    """What ./release writes."""
+    return _built_once("release", release)
+
+
+def version() -> str:
+    return (REPOSITORY / "VERSION").read_text().strip()
 
 
 def deb(name: str) -> Path:
@@ -93,12 +88,20 @@ def deb(name: str) -> Path:
     return path
 
 
-def _fetch_dependencies(release: str, target: Path) -> None:
+def tarball() -> Path:
+    return folder() / f"rocport-{version()}-linux-x86_64.tar.gz"
+
+
+def image() -> Path:
+    return folder() / f"rocport-{version()}-image.tar"
+
+
+def fetch_dependencies(system: str, target: Path, debs: Iterable[Path]) -> None:
     """Downloads the libraries that the packages need and that one of the lab's trees lacks."""
     (target / "partial").mkdir(parents=True)
     run("apt-get", "install", "--download-only", "--yes", "--no-install-recommends", "--no-remove",
-        f"-oDir::State::status={tree(release)}/var/lib/dpkg/status", f"-oDir::Cache::archives={target}",
-        "-oDir::Cache::pkgcache=", "-oDebug::NoLocking=1", "-oAPT::Sandbox::User=root", *map(deb, NAMES))
+        f"-oDir::State::status={tree(system)}/var/lib/dpkg/status", f"-oDir::Cache::archives={target}",
+        "-oDir::Cache::pkgcache=", "-oDebug::NoLocking=1", "-oAPT::Sandbox::User=root", *debs)
 
 
 def _write_next_version(name: str, target: Path) -> None:
@@ -107,8 +110,8 @@ def _write_next_version(name: str, target: Path) -> None:
         root = Path(scratch, name)
         run("dpkg-deb", "--raw-extract", deb(name), root)
         control = root / "DEBIAN/control"
-        version = run("dpkg-deb", "--field", deb(name), "Version").strip()
-        control.write_text(re.sub(rf"(Version: |rocport \(>?= ){re.escape(version)}", r"\g<0>+1", control.read_text()))
+        ours = rf"(Version: |rocport[a-z-]* \(>?= ){re.escape(version())}"
+        control.write_text(re.sub(ours, r"\g<0>+1", control.read_text()))
         for settings in root.rglob("config.toml"):
             settings.write_text(settings.read_text() + "# A later release says more.\n")
         target.mkdir(parents=True, exist_ok=True)
@@ -119,7 +122,7 @@ def stage(host: Host) -> None:
     """Puts the packages and what they need in /lab/debs, and their next version in /lab/debs/next."""
     with tempfile.TemporaryDirectory() as scratch:
         debs = Path(scratch, "debs")
-        _fetch_dependencies(host.release, debs)
+        fetch_dependencies(host.release, debs, map(deb, NAMES))
         for name in NAMES:
             shutil.copy(deb(name), debs)
             _write_next_version(name, debs / "next")
@@ -132,9 +135,7 @@ def engine_files(system: Host | Guest) -> str:
                      "xargs sha256sum").stdout
 
 
-def image() -> Path:
-    def build(target: Path) -> None:
-        run("unshare", "--mount", REPOSITORY / "deploy/image/build", deb("rocport"), deb("rocport-kubernetes"),
-            target / "image.tar", mirror())
-
-    return _built_once("image", build) / "image.tar"
+def etc(system: Host | Guest) -> str:
+    """Everything in /etc: its name, kind, mode, owner, and a link's target or a file's checksum."""
+    return system.sh("cd /etc; find . -printf '%p %y %m %U:%G %l\\n' | sort; "
+                     "find . -type f -print0 | sort -z | xargs -0 sha256sum").stdout

@@ -13,7 +13,7 @@ app.kubernetes.io/component: {{ last . }}
 name: {{ include "rocport.name" (first .) }}-{{ last . }}
 labels:
   {{- include "rocport.selector" . | nindent 2 }}
-  app.kubernetes.io/version: {{ (first .).Chart.AppVersion | quote }}
+  app.kubernetes.io/version: {{ (first .).Files.Get "VERSION" | trim | quote }}
 {{- end }}
 
 {{/* A service account, bound to the ClusterRole of the same name. */}}
@@ -36,7 +36,7 @@ subjects:
 {{- end }}
 
 {{- define "rocport.image" -}}
-image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default (.Files.Get "VERSION" | trim)) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
 {{- end }}
 

@@ -1,0 +1,17 @@
+#pragma once
+
+// System calls that glibc 2.28 and the kernel headers of its time do not know. Since Linux 5.1 a new call has one
+// number on x86-64 and arm64.
+namespace rocport::inline core::new_call {
+
+inline constexpr long kOpenTree = 428;
+inline constexpr long kMoveMount = 429;
+inline constexpr long kFsopen = 430;
+inline constexpr long kFsconfig = 431;
+inline constexpr long kFsmount = 432;
+inline constexpr long kPidfdOpen = 434;
+inline constexpr long kOpenat2 = 437;
+inline constexpr long kPidfdGetfd = 438;
+inline constexpr long kMountSetattr = 442;
+
+}  // namespace rocport::core::new_call

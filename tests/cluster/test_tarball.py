@@ -1,0 +1,77 @@
+"""The tarball's installer on hosts with only Docker, beginning with the README's own commands."""
+
+import re
+
+import pytest
+
+from lab import packages
+from lab.docker_host import access_of, add_debian_image, add_rocm, docker_host, start_holder
+from lab.host import REPOSITORY, wait_for
+from lab.images import opens
+from lab.packages import etc
+from lab.units import unit_property
+
+README = (REPOSITORY / "README.md").read_text()
+UNPACK = "cd /root; tar -xzf /lab/dist/rocport-*-linux-x86_64.tar.gz"
+OUTSIDE_ETC = "find /usr/local /opt /srv /var/lib/rocport /run/cdi -not -path /run/cdi 2>/dev/null | sort"
+
+
+@pytest.mark.parametrize("release", ["debian11", "debian12", "debian13"])
+def test_three_commands_of_the_readme_lead_to_rocminfo_and_removal_leaves_nothing(release):
+    block = re.search(r"```console\n(.*?)```", README, re.DOTALL)[1]
+    session = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", block, re.MULTILINE)
+    (uninstall,) = re.findall(r"`(sudo \S+/uninstall)`", README)
+    assert "rocminfo" in session[2][0] and "--user nobody" in session[2][0]
+    with docker_host(release) as host:
+        add_debian_image(host)
+        add_rocm(host)
+        assert host.sh("command -v cc || command -v c++ || command -v rocport", check=False).returncode != 0
+        host.sh(f"cp /lab/dist/{packages.tarball().name} /root")
+        before = etc(host), host.sh(OUTSIDE_ETC).stdout
+        for command, shown in session:
+            printed = host.sh(f"cd /root; {command}").stdout
+            assert not shown or printed == shown
+        assert '"/usr/local/bin/rocport-hook"' in host.read("/run/cdi/rocport.json")
+        host.sh(uninstall)
+        assert (etc(host), host.sh(OUTSIDE_ETC).stdout) == before
+
+
+def test_the_agent_bills_without_kubernetes_from_any_prefix_and_through_an_upgrade():
+    prefix = "/srv/gpu tools"
+    with docker_host("debian13") as host:
+        before = etc(host)
+        host.sh(f"{UNPACK}; rocport-*/install --prefix '{prefix}' --agent docker")
+        assert not host.path(f"{prefix}/bin/rocport-plugin").exists()
+        assert host.read(f"{prefix}/lib/modules-load.d/rocport.conf").split("\n")[-2] == "amdgpu"
+        start_holder(host, "job")
+        wait_for(lambda: "job" in host.run(f"{prefix}/bin/rocport", "usage", "--by=container", check=False).stdout,
+                 "the container in the bill")
+
+        agent = unit_property(host, "rocport-agent", "MainPID")
+        host.run("systemctl", "disable", "--now", "rocport-cdi.timer")
+        host.sh(f"cd '{prefix}'; touch bin/rocport-former; echo bin/rocport-former >>share/rocport/installed/rocport")
+        host.sh(f"/root/rocport-*/install --prefix='{prefix}/'; rm -r /root/rocport-*")
+        assert unit_property(host, "rocport-agent", "MainPID") not in (agent, "0")
+        assert unit_property(host, "rocport-cdi.timer", "ActiveState") == "inactive"
+        assert not host.path(f"{prefix}/bin/rocport-former").exists()
+        assert access_of(host, "job") == opens(129)
+
+        host.run("docker", "rm", "--force", "job")
+        host.run(f"{prefix}/share/rocport/uninstall")
+        assert etc(host) == before
+        assert not host.path(prefix).exists() and host.path("/var/lib/rocport/ledger.db").exists()
+        assert host.run("pgrep", "rocport", check=False).stdout == ""
+
+
+def test_what_cannot_be_installed_is_refused_before_any_change():
+    with docker_host("debian11") as host:
+        host.sh(UNPACK)
+        before = etc(host), host.sh(OUTSIDE_ETC).stdout
+        for options, cause in (("--agent", "need glibc 2.34"), ("--prefix=opt", "absolute path"), ("dokcer", "usage:"),
+                               ("--prefix '/opt/a|b'", "absolute path"), ("--prefix /root/rocport-*", "somewhere")):
+            refused = host.sh(f"/root/rocport-*/install {options}", check=False)
+            assert refused.returncode != 0 and cause in refused.stderr
+        host.write("/usr/bin/rocport", "")
+        assert "a package has installed" in host.sh("/root/rocport-*/install", check=False).stderr
+        assert "never installed" in host.sh("/root/rocport-*/share/rocport/uninstall", check=False).stderr
+        assert (etc(host), host.sh(OUTSIDE_ETC).stdout) == before

@@ -1,0 +1,60 @@
+"""A GPU host as people have one: systemd, Docker and ROCm, with nothing of rocport's and no compiler."""
+
+import contextlib
+import shutil
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from lab import hip, packages, rocm
+from lab.host import BIN, LIBRARIES, Host
+from lab.images import busybox, results
+from lab.systemd_host import SystemdHost
+from lab.trees import tree
+
+# A GPU host's containers see its GPUs in their own sysfs, and have a driver to talk to.
+_RUNC_WITH_SIMULATED_SYSFS = r"""#!/bin/sh
+for word; do
+  [ "$previous" != --bundle ] ||
+    sed -i 's#"type":"sysfs","source":"sysfs","options":\[#"type":"bind","source":"/sys","options":["rbind",#' \
+      "$word/config.json"
+  previous=$word
+done
+exec /usr/sbin/runc "$@"
+"""
+
+
+@contextlib.contextmanager
+def docker_host(release: str, binds: Mapping[str, Path] | None = None) -> Iterator[SystemdHost]:
+    """Docker is running, and has the image `busybox`. The release's artifacts are in /lab/dist."""
+    with SystemdHost(release, binds={"/lab/dist": packages.folder(), **(binds or {})}) as host:
+        host.write("/usr/bin/sudo", '#!/bin/sh\nexec "$@"\n', 0o755)
+        host.write("/usr/local/sbin/runc", _RUNC_WITH_SIMULATED_SYSFS, 0o755)
+        host.write("/etc/docker/daemon.json", '{"iptables": false, "ip6tables": false}')
+        host.sh(f"umount {BIN}; {packages.FORGET_LENT_LIBRARIES}; systemctl start docker; "
+                f"tar -C {busybox(host)} -c . | docker import - busybox")
+        yield host
+
+
+def add_debian_image(host: Host) -> None:
+    host.sh(f"tar -C {hip.plain_image(host)} -c . | docker import --change 'ENV LD_PRELOAD=/stand-in.so' - debian:13")
+
+
+def add_rocm(host: Host) -> None:
+    """Debian 11 has no ROCm, so it gets Debian 13's, with the libraries that this needs beside it."""
+    if host.release != "debian11":
+        rocm.install(host)
+        return
+    folder = host.path("/opt/rocm")
+    rocm.lay_out(folder)
+    for name in "libdrm.so.2", "libdrm_amdgpu.so.1", "libelf.so.1", "libnuma.so.1":
+        shutil.copy(tree("debian13") / LIBRARIES[1:] / name, folder / "lib")
+
+
+def start_holder(host: Host, name: str) -> None:
+    """A container of nobody's that keeps the second GPU, whose render node is 129."""
+    host.run("docker", "run", "--detach", f"--name={name}", "--network=none", "--user=65534", "--stop-signal=KILL",
+             "--runtime=rocport", "--env=AMD_VISIBLE_DEVICES=1", "busybox", "/bin/sleep", "86400")
+
+
+def access_of(host: Host, name: str) -> dict[str, str]:
+    return results(host.run("docker", "exec", name, "/bin/probe").stdout)

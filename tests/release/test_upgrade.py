@@ -1,0 +1,65 @@
+"""From the first release's debs to these, on a host that is at work."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from lab import packages
+from lab.bundles import SETTINGS
+from lab.docker_host import access_of, docker_host, start_holder
+from lab.host import REPOSITORY, wait_for
+from lab.images import opens
+from lab.packages import engine_files, run
+from lab.trees import cached, tree
+from lab.units import unit_property
+
+RELEASED = "0ccc6c2"
+
+
+def build_released_debs(target):
+    """With the libraries that they need and that the Debian 12 tree lacks."""
+    with tempfile.TemporaryDirectory() as scratch:
+        source = Path(scratch, "source")
+        run("git", "clone", "--no-checkout", REPOSITORY, source)
+        run("git", "checkout", RELEASED, cwd=source)
+        run("apt-get", "build-dep", "--yes", "--no-install-recommends", "./", cwd=source)
+        run("dpkg-buildpackage", "--build=binary", "--no-sign", cwd=source,
+            env={"DEB_BUILD_OPTIONS": "noautodbgsym", "DEB_CXXFLAGS_SET": ""})
+        debs = list(Path(scratch).glob("*.deb"))
+        packages.fetch_dependencies("debian12", target, debs)
+        for deb in debs:
+            shutil.copy(deb, target)
+
+
+def test_settings_ledger_undo_records_and_running_containers_outlive_the_upgrade():
+    released = cached("released-debs", f"{RELEASED} {tree('debian12')}", build_released_debs)
+    with docker_host("debian12", {"/lab/released": released}) as host:
+        def billed():
+            return host.run("rocport", "usage", "--by=container", check=False).stdout
+
+        original = engine_files(host)
+        host.sh("dpkg --no-triggers --install /lab/released/*.deb; rocport configure docker --default; "
+                "rocport configure containerd; rocport configure podman; systemctl reload docker; "
+                f"echo '# A note.' >>{SETTINGS}")
+        for name in "ended", "running":
+            start_holder(host, name)
+            wait_for(lambda: name in billed(), f"{name} in the bill")
+        host.run("docker", "rm", "--force", "ended")
+        settings, configured = host.read(SETTINGS), engine_files(host)
+
+        host.sh("apt-get install --yes --no-install-recommends /lab/dist/*.deb")
+
+        assert host.run("rocport", "--version").stdout == f"rocport {packages.version()}\n"
+        assert (host.read(SETTINGS), engine_files(host)) == (settings, configured)
+        for service in "rocport-agent", "rocport-plugin":
+            assert unit_property(host, service, "UnitFileState") == "enabled"
+            program = host.run("readlink", f"/proc/{unit_property(host, service, 'MainPID')}/exe").stdout
+            assert program == f"/usr/bin/{service}\n"
+        assert access_of(host, "running") == opens(129)
+        start_holder(host, "new")
+        wait_for(lambda: all(name in billed() for name in ("ended", "running", "new")), "all three in the bill")
+
+        host.run("docker", "rm", "--force", "running", "new")
+        host.run("dpkg", "--no-triggers", "--purge", *packages.NAMES)
+        assert engine_files(host) == original
+        assert host.sh("find /etc -name '*rocport*'").stdout == ""
