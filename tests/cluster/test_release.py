@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 import subprocess
 import tarfile
@@ -86,7 +87,7 @@ def test_every_library_that_the_build_takes_in_is_listed_with_its_licence(unpack
     archives = {f"/usr/lib/x86_64-linux-gnu/{name}" for name in re.findall(r"(?:-l:|linux-gnu/)(lib\S+\.a)", commands)}
     headers = set(re.findall(r"/usr/include/\S+", run("ninja", "-C", BUILD, "-t", "deps",
                                                       *re.findall(r" -o (\S+\.o) ", commands))))
-    owners = {line.split(":")[0] for line in run("dpkg", "--search", *archives | headers).splitlines()}
+    owners = {line.split(":")[0] for line in run("dpkg", "--search", *map(os.path.realpath, archives | headers)).splitlines()}
     shared = {"linux-libc-dev", "libcurl4-openssl-dev", "libgnutls28-dev", "libsystemd-dev", "libudev-dev", "libssl-dev"}
     assert "libsqlite3-dev" in owners
     assert owners - shared <= {package for package, _, _ in table}

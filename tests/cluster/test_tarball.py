@@ -38,7 +38,7 @@ def test_three_commands_of_the_readme_lead_to_rocminfo_and_removal_leaves_nothin
 
 def test_the_agent_bills_without_kubernetes_from_any_prefix_and_through_an_upgrade():
     prefix = "/srv/gpu tools"
-    with docker_host("debian13") as host:
+    with docker_host("debian12") as host:
         before = etc(host)
         host.sh(f"{UNPACK}; rocport-*/install --prefix '{prefix}' --agent docker")
         assert not host.path(f"{prefix}/bin/rocport-plugin").exists()

@@ -30,6 +30,10 @@ def docker_host(release: str, binds: Mapping[str, Path] | None = None) -> Iterat
         host.write("/usr/bin/sudo", '#!/bin/sh\nexec "$@"\n', 0o755)
         host.write("/usr/local/sbin/runc", _RUNC_WITH_SIMULATED_SYSFS, 0o755)
         host.write("/etc/docker/daemon.json", '{"iptables": false, "ip6tables": false}')
+        # The lab empties these folders, which systemctl would then delete. systemd 247 wants /tmp's unit unmasked.
+        host.sh("find /etc/systemd/system -type d -empty -delete")
+        if release == "debian11":
+            host.run("systemctl", "unmask", "tmp.mount")
         host.sh(f"umount {BIN}; {packages.FORGET_LENT_LIBRARIES}; systemctl start docker; "
                 f"tar -C {busybox(host)} -c . | docker import - busybox")
         yield host

@@ -15,7 +15,7 @@ RHEL_9 = {
     "ld-linux-x86-64.so.2": _GLIBC, "libc.so.6": _GLIBC, "libm.so.6": _GLIBC,
     "libgcc_s.so.1": ["GCC_3.0", "GCC_3.3", "GCC_3.3.1", "GCC_3.4", "GCC_4.0.0", "GCC_4.2.0", "GCC_4.3.0"],
     "libgnutls.so.30": ["GNUTLS_3_4", "GNUTLS_3_6_3"], "libsystemd.so.0": ["LIBSYSTEMD_209"],
-    "libudev.so.1": ["LIBUDEV_183"], "libcap.so.2": [], "libcurl.so.4": [], "libz.so.1": [],
+    "libudev.so.1": ["LIBUDEV_183", "LIBUDEV_196"], "libcap.so.2": [], "libcurl.so.4": [], "libz.so.1": [],
 }
 
 

@@ -17,7 +17,7 @@ _ENGINES = f"{_BASE} crun docker.io podman uidmap acl kmod rocminfo strace"
 _DEBIAN13 = f"{_ENGINES} docker-cli systemd-sysv udev dbus"
 RELEASES = {
     # Only Docker: no compiler, no other engine, and too old a C library for any but the static programs.
-    "debian11": ("bullseye", "docker.io busybox-static iproute2 mount procps systemd-sysv dbus"),
+    "debian11": ("bullseye", "docker.io busybox-static iproute2 mount procps systemd-sysv dbus usrmerge"),
     "debian12": ("bookworm", f"{_ENGINES} systemd-sysv dbus rpm libcurl4"),
     "debian13": ("trixie", _DEBIAN13),
     "guest": ("trixie", f"{_DEBIAN13} linux-image-amd64"),
