@@ -35,6 +35,16 @@ HostPaths paths_of_this_user() {
   return paths;
 }
 
+// Rootless Docker's file, if this user has that file or its service; else "".
+std::string rootless_docker_config() {
+  const char* home = std::getenv("HOME");
+  const char* chosen = std::getenv("XDG_CONFIG_HOME");
+  if (home == nullptr || home[0] != '/') return "";
+  const std::string folder = chosen != nullptr && chosen[0] == '/' ? chosen : std::string(home) + "/.config";
+  const std::string config = folder + "/docker/daemon.json";
+  return status_of(config) || status_of(folder + "/systemd/user/docker.service") ? config : "";
+}
+
 void report_changes(const runtime_config::ConfigureOutcome& outcome, bool dry_run) {
   for (const runtime_config::FileChange& change : outcome.changes) {
     const char* verb = change.before ? "Changed" : "Created";
@@ -52,6 +62,11 @@ void run_configure(const ConfigureOptions& options) {
   runtime_config::ConfigureRequest request = options.request;
   if (request.remove && request.make_default) throw UsageError("--remove also undoes --default; give one of the two");
   request.engine = *std::ranges::find(runtime_config::kEngines, options.engine, runtime_config::name_of);
+  request.by_root = geteuid() == 0;
+  if (!request.by_root && request.engine == runtime_config::Engine::docker && request.config.empty() &&
+      !request.remove) {
+    request.config = rootless_docker_config();
+  }
   const HostPaths paths = paths_of_this_user();
   if (!request.remove) request.shim = installed_program("rocport-runtime");
   if (!request.remove) request.hook = installed_program("rocport-hook");

@@ -6,7 +6,6 @@
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/lock.hpp"
-#include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
 #include "runtime-config/containerd_files.hpp"
 #include "runtime-config/records.hpp"
@@ -24,29 +23,37 @@ FileText read_config(const std::string& file) {
   return read_file_if_present(file, kLargestConfig);
 }
 
+// As a package ships it, for Docker's sake: it says nothing of how to run pods.
+bool is_unused_by_kubernetes(const std::string& config) {
+  const ContainerdFiles files = read_containerd_files(config);
+  return files.cri_disabled || runtimes_in(files.effective_cri()).empty();
+}
+
 std::string the_hosts_config(Engine engine, const HostPaths& paths) {
   std::vector<std::string> configs = engine_configs(engine, paths);
-  if (configs.size() > 1 && !status_of(configs.front())) configs.erase(configs.begin());
+  if (configs.size() > 1 && is_unused_by_kubernetes(configs.front())) configs.erase(configs.begin());
   if (configs.size() > 1) {
     fail("this host has several containerd configurations: {}; choose one with --config", join(configs, ", "));
   }
   return configs.front();
 }
 
-std::vector<std::string> restarts_for(Engine engine, const std::string& config) {
-  if (engine == Engine::podman) return {};
-  if (engine != Engine::containerd) return {fmt::format("systemctl restart {}", name_of(engine))};
+std::vector<std::string> restarts_for(const ConfigureRequest& request, const std::string& config, bool reloads,
+                                      const HostPaths& paths) {
+  if (request.engine == Engine::podman) return {};
+  if (request.engine == Engine::crio) return {"systemctl restart crio"};
+  if (request.engine == Engine::docker) {
+    const bool rootless = is_rootless_docker(request, config, paths);
+    return {fmt::format("systemctl {}{} docker{}", rootless ? "--user " : "", reloads ? "reload" : "restart",
+                        rootless && request.by_root ? "  # as the user whose file it is" : "")};
+  }
   const std::string generator = generator_of(config);
   if (generator == "k3s") return {"systemctl restart k3s  # on an agent: k3s-agent"};
   if (generator == "rke2") return {"systemctl restart rke2-server  # on an agent: rke2-agent"};
-  if (generator == "k0s") return {"systemctl restart k0sworker  # on a controller: k0scontroller"};
+  if (generator == "microk8s") return {"snap restart microk8s.daemon-containerd"};
+  // It watches its drop-ins.
+  if (generator == "k0s") return {};
   return {"systemctl restart containerd"};
-}
-
-// AMD's name counts too: either it is our shim, or it is the one that ours stands in for.
-bool is_shim(const std::string& program, const std::string& shim) {
-  const std::string name = base_name(program);
-  return name == base_name(shim) || name == "amd-container-runtime" || same_path(program, shim);
 }
 
 // One run: works out every change in memory, then makes them.
@@ -58,12 +65,12 @@ class ConfigTransaction {
   void add() {
     if (request_.config.empty()) request_.config = the_hosts_config(request_.engine, paths_);
     refuse_special_file(request_.config);
-    Plan plan = make_plan();
-    outcome_.notes = std::move(plan.notes);
+    const Plan plan = make_plan();
+    outcome_.notes = append_unique(plan.notes, plan.runtime.notes);
     // First, so that no engine ever finds the shim as its default before the shim knows what to call.
-    if (!plan.runtime.empty() && !is_shim(plan.runtime, request_.shim)) record_runtime(plan);
+    if (plan.runtime.recorded) edit({paths_.settings, FileKind::toml, {{"runtime", plan.runtime.calls}}});
     for (const FilePatch& patch : plan.patches) edit(patch);
-    if (!outcome_.changes.empty()) outcome_.restarts = restarts_for(request_.engine, request_.config);
+    if (!outcome_.changes.empty()) outcome_.restarts = restarts_for(request_, request_.config, plan.reloads, paths_);
   }
 
   // Two passes. The first undoes what the records know of: a file goes back only when its last user leaves, since
@@ -114,9 +121,10 @@ class ConfigTransaction {
 
  private:
   Plan make_plan() const {
-    if (request_.engine == Engine::docker) return plan_docker(request_);
-    if (request_.engine == Engine::containerd) return plan_containerd(request_, paths_);
-    return request_.engine == Engine::crio ? plan_crio(request_, paths_) : plan_podman(request_, paths_);
+    const ShimFacts shim = read_shim_facts(request_, records_, paths_);
+    if (request_.engine == Engine::docker) return plan_docker(request_, shim, paths_);
+    if (request_.engine == Engine::containerd) return plan_containerd(request_, shim, paths_);
+    return request_.engine == Engine::crio ? plan_crio(request_, shim, paths_) : plan_podman(request_, shim, paths_);
   }
 
   bool is_ours(const SetUp& user) const { return user.engine == name_of(request_.engine); }
@@ -145,38 +153,6 @@ class ConfigTransaction {
     const auto is_this = [&](const SetUp& user) { return is_ours(user) && same_path(user.config, request_.config); };
     if (record != nullptr && std::ranges::none_of(record->users, is_this)) {
       record->users.push_back({std::string(name_of(request_.engine)), request_.config});
-    }
-  }
-
-  // The shim has one `runtime` for all engines.
-  void record_runtime(const Plan& plan) {
-    const std::string file = paths_.settings;
-    std::string runtime = plan.runtime;
-    const std::string present(text_member(read_layer(FileKind::toml, file).keys, "runtime"));
-    const UndoRecord* record = record_of(file);
-    if (!present.empty() && present != runtime && !is_shim(present, request_.shim)) {
-      if (plan.runtime_is_stock) {
-        outcome_.notes.push_back(
-            fmt::format("the shim calls {}, as {} says, and not {}", quote(present), file, quote(runtime)));
-        runtime = present;
-      } else if (record != nullptr) {
-        refuse_if_needed_by_others(*record, present, runtime);
-      }
-    }
-    if (!find_system_program(runtime)) {
-      outcome_.notes.push_back(
-          fmt::format("the shim will not find {}; give its full path as runtime in {} first", quote(runtime), file));
-    }
-    edit({file, FileKind::toml, {{"runtime", runtime}}});
-  }
-
-  void refuse_if_needed_by_others(const UndoRecord& settings, const std::string& present,
-                                  const std::string& wanted) const {
-    for (const SetUp& user : settings.users) {
-      if (is_ours(user) || !status_of(user.config)) continue;
-      fail("the shim calls {} for {}, and cannot call {} for {}; leave out --default, or set runtime = {} in {} first",
-           quote(present), printable(user.engine), quote(wanted), name_of(request_.engine), quote(wanted),
-           settings.file);
     }
   }
 
@@ -219,9 +195,10 @@ class ConfigTransaction {
     return files;
   }
 
+  // Docker keeps a runtime that is gone from its file over a reload.
   void add_restarts(const std::string& config) {
     if (!outcome_.changes.empty()) {
-      outcome_.restarts = append_unique(outcome_.restarts, restarts_for(request_.engine, config));
+      outcome_.restarts = append_unique(outcome_.restarts, restarts_for(request_, config, false, paths_));
     }
   }
 
@@ -247,6 +224,7 @@ ConfigureOutcome configure_engine(const ConfigureRequest& request, const HostPat
     const std::string whole = std::filesystem::absolute(request.config);
     // Past a link, ".." is not what it looks like.
     resolved.config = contains(whole, "..") ? std::filesystem::weakly_canonical(whole).string() : clean_path(whole);
+    if (request.engine == Engine::containerd) resolved.config = editable_root(resolved.config);
   }
   const Fd lock = lock_records(request, paths);
   ConfigTransaction run(resolved, paths);

@@ -15,6 +15,7 @@ struct ConfigureRequest {
   bool make_default = false;
   bool remove = false;
   bool dry_run = false;
+  bool by_root = true;
   // The absolute paths of rocport-runtime and rocport-hook.
   std::string shim;
   std::string hook;

@@ -16,6 +16,7 @@ constexpr int kNewestVersion = 4;
 constexpr std::size_t kMostImports = 1024;
 constexpr const char* kOldTemplate = "/config.toml.tmpl";
 constexpr const char* kNewTemplate = "/config-v3.toml.tmpl";
+constexpr const char* kMicroK8sTemplate = "containerd-template.toml";
 
 std::string cri_plugin(int version) {
   if (version == 1) return "cri";
@@ -50,6 +51,20 @@ int version_of_root(const Layer& root) {
 CriLayer cri_layer(const Layer& layer, int version) {
   const Json& table = member(member(layer.keys, "plugins"), cri_plugin(version));
   return {{layer.file, table.is_object() ? table : Json::object()}, cri_plugin(version), table.is_object()};
+}
+
+// As MicroK8s does, but with the paths that outlive an update of the snap.
+std::string without_placeholders(std::string text, const std::string& file) {
+  const std::vector<std::pair<std::string_view, std::string>> values = {{"${RUNTIME}", "runc"},
+                                                                        {"${RUNTIME_TYPE}", "io.containerd.runc.v2"},
+                                                                        {"${SNAP}", "/snap/microk8s/current"},
+                                                                        {"${SNAP_DATA}", parent_of(parent_of(file))}};
+  for (const auto& [name, value] : values) {
+    for (std::size_t at = text.find(name); at != std::string::npos; at = text.find(name, at + value.size())) {
+      text.replace(at, name.size(), value);
+    }
+  }
+  return text;
 }
 
 std::vector<std::string> import_patterns(const Layer& layer) {
@@ -105,18 +120,46 @@ std::string input_of(const ContainerdFiles& files, const Layer& root) {
 
 }  // namespace
 
+Json merged_tables(const std::vector<CriLayer>& layers) {
+  return merged({layers.begin(), layers.end()});
+}
+
+const Json& runtimes_in(const Json& cri) {
+  return member(member(cri, "containerd"), "runtimes");
+}
+
+Json ContainerdFiles::effective_cri() const {
+  Json cri = merged_tables(layers);
+  const Json newer = merged_tables(newer_layers);
+  // The runtimes of the two are not merged.
+  if (runtimes_in(newer).is_object() && runtimes_in(cri).is_object()) cri["containerd"].erase("runtimes");
+  if (!newer.empty()) cri.merge_patch(newer);
+  return cri;
+}
+
+std::string microk8s_template(const HostPaths& paths) {
+  return clean_path(fmt::format("{}/../snap/microk8s/current/args/{}", paths.var_lib, kMicroK8sTemplate));
+}
+
+std::string editable_root(const std::string& config) {
+  const std::string source = fmt::format("{}/{}", parent_of(config), kMicroK8sTemplate);
+  return base_name(config) == "containerd.toml" && status_of(source) ? source : config;
+}
+
 ContainerdFiles read_containerd_files(const std::string& config) {
   const bool is_template = form_of(Engine::containerd, config) == FileKind::go_template;
-  const std::string root_file = is_template ? parent_of(config) + "/config.toml" : config;
-  const std::string text = read_file_if_present(root_file, kLargestConfig).value_or("");
+  const std::string root_file = is_template ? parent_of(config) + "/config.toml" : editable_root(config);
+  const std::string generator = generator_of(config);
+  std::string text = read_file_if_present(root_file, kLargestConfig).value_or("");
+  if (generator == "microk8s") text = without_placeholders(text, root_file);
   if (trim(text).starts_with("{{")) {
     fail("{} is a Go template; k3s and RKE2 want it named config.toml.tmpl or config-v3.toml.tmpl",
          printable(root_file));
   }
   const Layer root{root_file, parse_document(Syntax::toml, text, root_file)};
 
-  ContainerdFiles files{.version = version_of_root(root), .lacks_version = takes_any_version(root)};
-  files.generator = generator_of(config);
+  ContainerdFiles files{
+      .version = version_of_root(root), .lacks_version = takes_any_version(root), .generator = generator};
   if (is_template) {
     const bool third = base_name(config).starts_with("config-v3");
     if (files.lacks_version && third) files.version = 3;
@@ -125,7 +168,7 @@ ContainerdFiles read_containerd_files(const std::string& config) {
            files.version, files.generator, printable(config));
     }
     files.generator_input = config;
-  } else if (!files.generator.empty()) {
+  } else if (!generator.empty() && generator != "microk8s") {
     if (files.lacks_version && status_of(parent_of(config) + kNewTemplate)) files.version = 3;
     files.generator_input = input_of(files, root);
   }
@@ -138,10 +181,12 @@ ContainerdFiles read_containerd_files(const std::string& config) {
            files.version, printable(layer.file), version);
     }
     files.layers.push_back(cri_layer(layer, version));
+    if (files.version == 2 && files.generator_input.empty()) files.newer_layers.push_back(cri_layer(layer, 3));
     for (const std::string& plugin : strings_of(member(layer.keys, "disabled_plugins"))) {
       if (plugin == cri_plugin(1) || plugin == cri_plugin(2) || plugin == cri_plugin(3)) files.cri_disabled = true;
     }
   }
+  if (std::ranges::none_of(files.newer_layers, &CriLayer::has_table)) files.newer_layers.clear();
   // The root shows what is in these only after the generator's next start.
   const std::string& input = files.generator_input;
   if (!input.empty() && std::ranges::count(files.layers, input, &Layer::file) == 0) {
@@ -151,6 +196,7 @@ ContainerdFiles read_containerd_files(const std::string& config) {
 }
 
 std::string generator_of(const std::string& config) {
+  if (base_name(editable_root(config)) == kMicroK8sTemplate) return "microk8s";
   const std::string heading = read_attribute(config).value_or("").substr(0, 200);
   if (contains(heading, "# k0s_managed=true")) return "k0s";
   for (const char* name : {"rke2", "k3s"}) {

@@ -4,10 +4,25 @@
 
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
 #include "runtime-config/document.hpp"
 
 namespace rocport::runtime_config {
+
+bool is_personal(const ConfigureRequest& request, const HostPaths& paths) {
+  return !request.by_root && std::ranges::count(engine_configs(request.engine, paths), request.config) == 0;
+}
+
+Version installed_version(const std::string& program) {
+  const std::optional<std::string> path = find_system_program(program);
+  if (!path) return {};
+  const std::string output = run_subprocess({*path, "--version"}, std::chrono::seconds(30)).output;
+  for (const std::string_view word : split(split(output, '\n').front(), ' ')) {
+    if (Version version = leading_version(word); version.size() > 1) return version;
+  }
+  return {};
+}
 
 FileKind form_of(Engine engine, const std::string& file) {
   if (engine == Engine::docker) return FileKind::json;

@@ -4,8 +4,10 @@
 #include <vector>
 
 #include "core/sys/json.hpp"
+#include "core/sys/version.hpp"
 #include "runtime-config/configure.hpp"
 #include "runtime-config/forms.hpp"
+#include "runtime-config/shim_runtime.hpp"
 #include "runtime-config/view.hpp"
 
 // What rocport knows of each engine: where its files are, what they mean together, and which keys it needs.
@@ -20,18 +22,26 @@ struct FilePatch {
 
 struct Plan {
   std::vector<FilePatch> patches;
-  // The program that the shim has to call from now on; empty for no change.
-  std::string runtime;
-  // The engine ships with that one: nobody chose it, so it yields to a `runtime` in rocport's settings.
-  bool runtime_is_stock = false;
+  RuntimeChoice runtime;
+  // The engine takes the change up with no restart.
+  bool reloads = false;
   std::vector<std::string> notes;
 };
 
 // In each, the request's `config` is set and absolute.
-Plan plan_docker(const ConfigureRequest& request);
-Plan plan_containerd(const ConfigureRequest& request, const HostPaths& paths);
-Plan plan_crio(const ConfigureRequest& request, const HostPaths& paths);
-Plan plan_podman(const ConfigureRequest& request, const HostPaths& paths);
+Plan plan_docker(const ConfigureRequest& request, const ShimFacts& shim, const HostPaths& paths);
+Plan plan_containerd(const ConfigureRequest& request, const ShimFacts& shim, const HostPaths& paths);
+Plan plan_crio(const ConfigureRequest& request, const ShimFacts& shim, const HostPaths& paths);
+Plan plan_podman(const ConfigureRequest& request, const ShimFacts& shim, const HostPaths& paths);
+
+// Whether a user other than root sets up an engine of their own.
+bool is_personal(const ConfigureRequest& request, const HostPaths& paths);
+
+// Whether Docker reads `config` as a user's service rather than the system's.
+bool is_rootless_docker(const ConfigureRequest& request, const std::string& config, const HostPaths& paths);
+
+// What `program --version` says; empty if it is not in the system's folders.
+Version installed_version(const std::string& program);
 
 EngineView view_docker(const std::string& config);
 EngineView view_containerd(const std::string& config);

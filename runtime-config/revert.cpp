@@ -89,8 +89,11 @@ Json undoing_patch(const Json& original, const Json& written, const Json& presen
 Json stripping_patch(const Json& table) {
   Json patch = Json::object();
   for (const auto& [key, value] : table.get_ref<const Json::object_t&>()) {
-    if (key == "runtimes" && value.contains(kRuntimeName)) {
+    if ((key == "runtimes" || key == "runtimes_flags") && value.contains(kRuntimeName)) {
       add_inner_patch(patch, key, value, {{kRuntimeName, nullptr}}, true);
+    } else if (key.starts_with("runtime_supports_") && holds(value, kRuntimeName)) {
+      Json& kept = patch[key] = value;
+      kept.erase(std::find(kept.begin(), kept.end(), kRuntimeName));
     } else if (value.is_object()) {
       add_inner_patch(patch, key, value, stripping_patch(value), true);
     } else if (value == kRuntimeName && std::ranges::count(kDefaultKeys, key) != 0) {

@@ -1,6 +1,7 @@
 #include "runtime-config/view.hpp"
 
 #include "core/sys/files.hpp"
+#include "runtime-config/containerd_files.hpp"
 #include "runtime-config/plan.hpp"
 #include "runtime-config/records.hpp"
 
@@ -16,6 +17,7 @@ std::vector<std::string> engine_configs(Engine engine, const HostPaths& paths) {
     if (status_of(folder)) configs.push_back(folder + "/config.toml");
   }
   if (const std::string k0s = paths.etc + "/k0s/containerd.toml"; status_of(k0s)) configs.push_back(k0s);
+  if (const std::string microk8s = microk8s_template(paths); status_of(microk8s)) configs.push_back(microk8s);
   return configs;
 }
 
@@ -30,6 +32,8 @@ std::vector<ConfiguredFile> configured_files(Engine engine, const HostPaths& pat
   for (const UndoRecord& record : read_records(paths)) {
     for (const SetUp& user : record.users) {
       if (user.engine != name_of(engine)) continue;
+      // Only a default relies on the very runtime that was recorded.
+      if (record.file == paths.settings && !view_engine(engine, user.config, paths).is_default()) continue;
       const FileText present = read_file_if_present(record.file, kLargestConfig);
       files.push_back({record.file, user.config, lost_keys(record.edit, present, record.file)});
     }

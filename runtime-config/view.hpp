@@ -16,13 +16,14 @@ struct HookFile {
   bool loaded = false;
 };
 
-// What an engine makes of its configuration files at its next start. No engine is run to find out.
+// What an engine makes of its configuration files at its next start. At most its version is asked for.
 struct EngineView {
   // The main file, which may be missing.
   std::string config;
   // The files that exist, in the order in which the engine reads them.
   std::vector<std::string> files;
-  // containerd's `version`, 1 to 4; 0 for other engines, and with no file.
+  // containerd's `version`, 1 to 4; 0 for other engines, and with no file. A file of version 2 that has the table of
+  // version 3 counts as 3, since that is what containerd 2 goes by.
   int config_version = 0;
   // The program of the runtime named "rocport"; empty if there is no such runtime.
   std::string shim;
@@ -30,7 +31,7 @@ struct EngineView {
   std::string default_runtime;
   // Unset if the files leave it to the engine: off in containerd 1.7 and before Docker 28.2, on in later ones.
   std::optional<bool> cdi;
-  // Empty if the files leave it to the engine, which then reads /etc/cdi and /var/run/cdi.
+  // Empty if the files leave it to the engine, which then reads /etc/cdi and, but for Podman 5.5, /var/run/cdi.
   std::vector<std::string> cdi_folders;
   // containerd only: `disabled_plugins` turns off the plugin that Kubernetes uses and that all of the above is for.
   bool cri_disabled = false;
@@ -40,7 +41,7 @@ struct EngineView {
 };
 
 // The main files of this host's installations of `engine`: always at least the standard one, which may be missing.
-// containerd has more where k3s, RKE2 or k0s is installed.
+// containerd has more where k3s, RKE2, k0s or MicroK8s is installed.
 std::vector<std::string> engine_configs(Engine engine, const HostPaths& paths = {});
 
 // `config` is one of engine_configs(), or what `--config` takes. A file that cannot be parsed is an error.

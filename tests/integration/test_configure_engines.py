@@ -1,5 +1,6 @@
 """Real engines, started on what `rocport configure` wrote."""
 
+import json
 import tomllib
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from lab.bundles import SETTINGS
 from lab.cri import Cri
 from lab.engines import SHIM, Containerd, Docker, Podman
+from lab.host import wait_for
 from lab.images import IMAGE, busybox, opens, parse_probe, results
 
 ROOT = "/etc/containerd/config.toml"
@@ -37,6 +39,8 @@ def test_podman_finds_the_hook_and_the_runtime_with_no_flag(new_host, release):
     image = busybox(host)
     host.run("rocport", "configure", "podman")
     assert results(podman.run(REQUEST, image, "probe").stdout) == opens(129)
+    version = "--format={{.Host.OCIRuntime.Version}}"
+    assert podman("--runtime=rocport", "info", version).stdout == podman("info", version).stdout
     assert results(podman.run([], image, "probe").stdout) == {}
 
     replaced = podman("info", "--format={{.Host.OCIRuntime.Name}}").stdout.strip()
@@ -98,12 +102,24 @@ VERSION_3_SHAPES = {
     "version 3 import": (f"version = 3\n{IMPORTS}{with_runc(V3, 'false')}",
                          f'version = 3\n[plugins."{V3}".containerd]\ndefault_runtime_name = "runc"\n{with_runc(V3)}'),
 }
+NEWER_DEFAULT = f'[plugins."{V3}".containerd]\ndefault_runtime_name = "runc"\n'
+# Files of version 2 with a table of version 3.
+MIXED_SHAPES = {
+    "as on AKS": (f"version = 2\n{NEWER_DEFAULT}{with_runc(V3)}", None),
+    "no runtime": (f'version = 2\n[plugins."{V3}"]\nenable_cdi = false\n', None),
+    "runtimes in the newer": (f"version = 2\n{PAUSE}{with_runc(V3)}", None),
+    "runtimes in the older": (f'version = 2\n{with_runc(V2)}[plugins."{V3}"]\nenable_cdi = false\n{NEWER_DEFAULT}',
+                              None),
+    "runtimes in both": (f"version = 2\n{with_runc(V2, 'false')}{with_runc(V3)}", None),
+    "newer in an import": (f"version = 2\n{IMPORTS}{with_runc(V2, 'false')}", f"version = 2\n{with_runc(V3)}"),
+}
 
 
 @pytest.mark.parametrize("release", ["debian12", "debian13", "testing"])
 def test_containerds_dump_differs_only_by_our_keys(new_host, release):
     host = new_host(release)
-    for shape, (root, imported) in (SHAPES | (VERSION_3_SHAPES if release == "testing" else VERSION_1_SHAPES)).items():
+    shapes = SHAPES | (VERSION_3_SHAPES | MIXED_SHAPES if release == "testing" else VERSION_1_SHAPES)
+    for shape, (root, imported) in shapes.items():
         host.write(ROOT, root)
         host.write("/etc/containerd/own.d/a.toml", imported or "")
         before = dump(host)
@@ -146,3 +162,62 @@ def test_containerd_runs_gpu_pods_by_our_handler_and_by_cdi(new_host, release, c
     assert results(report) == opens(129) and {seen.gid for seen in parse_probe(report).values()} == {50}
     if release != "debian12":
         assert results(cri.probe(cdi_names=["amd.com/gpu=1"])) == opens(129)
+
+
+@pytest.mark.parametrize("config", [LAB_V2, LAB_V3], ids=["version 2", "version 3"])
+def test_the_kubelet_is_told_the_same_cgroup_driver_after_default(new_host, config):
+    host = new_host("testing")
+    host.write(ROOT, config)
+    host.write("/var/lib/kubelet/config.yaml", "cgroupDriver: systemd\n")
+    containerd = Containerd(host)
+    cri = Cri(host)
+    before = cri.cgroup_driver()
+    containerd.daemon.stop()
+    host.run("rocport", "configure", "containerd", "--default")
+    Containerd(host)
+    assert wait_for(cri.is_ready, "the CRI plugin") and cri.cgroup_driver() == before == "cgroupfs"
+    assert results(cri.probe(devices=list(opens(129)))) == opens(129)
+
+
+def containerd_findings(host):
+    report = json.loads(host.run("rocport", "doctor", "--json", check=False).stdout)
+    return " ".join(str(each) for each in report["findings"] if each["check"] == "containerd")
+
+
+def test_a_file_like_aks_is_judged_and_mended_by_the_table_that_containerd_uses(new_host):
+    host = new_host("testing")
+    aks = LAB_V3.replace("version = 3", "version = 2") + NEWER_DEFAULT + with_runc(V3, "false")
+    ignored = f'[plugins."{V2}".containerd.runtimes.rocport.options]\nBinaryName = "{SHIM}"\n'
+    host.write(ROOT, aks + ignored)
+    assert "containerd.runtimes.rocport.options.BinaryName" not in dump(host)
+    assert "has no runtime named rocport" in containerd_findings(host)
+
+    host.write(ROOT, aks)
+    host.run("rocport", "configure", "containerd", "--default")
+    assert V2 not in host.read(ROOT) and "the shim (default runtime)" in containerd_findings(host)
+    Containerd(host)
+    assert results(Cri(host).probe(devices=list(opens(129)))) == opens(129)
+
+
+def test_microk8s_keeps_our_keys_over_its_next_start(host):
+    template = "/var/snap/microk8s/current/args/containerd-template.toml"
+    text = f'{LAB_V2}[plugins."{V2}".containerd]\ndefault_runtime_name = "${{RUNTIME}}"\n' \
+           f'[plugins."{V2}".containerd.runtimes.runc]\nruntime_type = "${{RUNTIME_TYPE}}"\n'
+    generated = template.replace("-template", "")
+    start = f"sed 's/${{RUNTIME}}/runc/; s/${{RUNTIME_TYPE}}/io.containerd.runc.v2/' {template} >{generated}"
+    host.write("/snap/microk8s/current/bin/runc", '#!/bin/sh\necho "$@" >>/tmp/snap.log\nexec runc "$@"\n', 0o755)
+    host.write(template, text)
+    host.sh(f"{start}; rocport cdi generate")
+    debians = host.read(ROOT)
+    assert "snap restart microk8s.daemon-containerd" in host.run("rocport", "configure", "containerd").stdout
+    assert host.read(ROOT) == debians
+    assert host.run("rocport", "configure", "containerd", f"--config={generated}").stdout == "Nothing to change.\n"
+
+    host.sh(start)
+    host.spawn("containerd", f"--config={generated}").wait_for_log("successfully booted")
+    cri = Cri(host)
+    assert results(cri.probe(cdi_names=["amd.com/gpu=1"])) == opens(129)
+    assert results(cri.probe("rocport", devices=list(opens(129)))) == opens(129)
+    assert " create " in host.read("/tmp/snap.log")
+    host.sh("rocport configure containerd --default; rocport configure containerd --remove")
+    assert host.read(template) == text and host.read(SETTINGS) is None

@@ -307,10 +307,10 @@ def test_the_file_alone_decides_containerds_keys_and_ours_copies_the_default_run
 
 
 @pytest.mark.parametrize("driver", ["systemd", "cgroupfs"])
-def test_with_no_containerd_file_the_kubelets_cgroup_driver_counts(host, driver):
+def test_a_kubelet_whose_cgroup_driver_differs_from_containerds_gets_a_note(host, driver):
     host.write("/var/lib/kubelet/config.yaml", f"kind: KubeletConfiguration\ncgroupDriver: {driver} # not systemd?\n")
-    assert "SystemdCgroup" in configure(host, "containerd").stderr
-    assert runtimes(host)["rocport"]["options"]["SystemdCgroup"] == (driver == "systemd")
+    assert ("says cgroupDriver: systemd" in configure(host, "containerd").stderr) == (driver == "systemd")
+    assert runtimes(host)["rocport"]["options"]["SystemdCgroup"] is False
 
 
 @pytest.mark.parametrize("imported, message", [
@@ -385,10 +385,17 @@ def test_k0s_gets_a_drop_in_of_its_own_version(host):
     text = '# k0s_managed=true\nversion = 2\nimports = ["/srv/containerd-cri.toml"]\n'
     root = host.write("/etc/k0s/containerd.toml", text)
     host.write("/srv/containerd-cri.toml", containerd_text())
-    configure(host, "containerd")
+    done = configure(host, "containerd")
+    assert "--remove` before that upgrade" in done.stderr and "no restart is needed" in done.stdout
     drop_in = "/etc/k0s/containerd.d/rocport.toml"
     assert root.read_text() == text and read(host, drop_in)["version"] == 2
     assert runtimes(host, drop_in)["rocport"]["options"]["SystemdCgroup"]
+
+    root.write_text('# k0s_managed=true\nversion = 3\nimports = ["/etc/k0s/containerd.d/*.toml"]\n')
+    assert "before that upgrade" not in configure(host, "containerd").stderr
+    assert read(host, drop_in)["version"] == 3 and list(read(host, drop_in)["plugins"]) == [V3]
+    configure(host, "containerd", "--remove")
+    assert not host.path(drop_in).exists()
 
 
 def test_crio_gets_a_drop_in_that_copies_its_default_runtime_and_keeps_its_hook_folders(host):

@@ -27,7 +27,7 @@ class Cri:
         host.write(runc.strip(), _RUNC_WITHOUT_SHARES, 0o755)
         host.run("tar", "-C", busybox(host), "-cf", "/tmp/layer.tar", ".")
         host.write("/tmp/image.tar", image_archive(IMAGE, host.path("/tmp/layer.tar").read_bytes()))
-        wait_for(self._is_ready, "the CRI plugin")
+        wait_for(self.is_ready, "the CRI plugin")
         host.run("ctr", "--namespace=k8s.io", "images", "import", "/tmp/image.tar")
         wait_for(lambda: self._call("ImageService/ImageStatus", (1, encode((1, IMAGE)))), "the image")
 
@@ -46,7 +46,11 @@ class Cri:
         self._call("RuntimeService/StartContainer", (1, container))
         return self._call("RuntimeService/ExecSync", (1, container), (2, "probe")).decode()
 
-    def _is_ready(self) -> bool:
+    def cgroup_driver(self) -> str:
+        """What a kubelet is told, and from 1.31 obeys. containerd 1 does not answer."""
+        return "cgroupfs" if decode(self._call("RuntimeService/RuntimeConfig"))[1] == [1] else "systemd"
+
+    def is_ready(self) -> bool:
         try:
             return bool(self._call("RuntimeService/Status"))
         except grpc.RpcError:
