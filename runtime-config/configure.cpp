@@ -23,15 +23,16 @@ FileText read_config(const std::string& file) {
   return read_file_if_present(file, kLargestConfig);
 }
 
-// As a package ships it, for Docker's sake: it says nothing of how to run pods.
-bool is_unused_by_kubernetes(const std::string& config) {
+// Missing, or as a package ships it for Docker's sake on a host that kubeadm has not set up.
+bool is_unused_by_kubernetes(const std::string& config, const HostPaths& paths) {
   const ContainerdFiles files = read_containerd_files(config);
-  return files.cri_disabled || runtimes_in(files.effective_cri()).empty();
+  if (!status_of(config) || files.cri_disabled) return true;
+  return runtimes_in(files.effective_cri()).empty() && !status_of(paths.var_lib + "/kubelet/config.yaml");
 }
 
 std::string the_hosts_config(Engine engine, const HostPaths& paths) {
   std::vector<std::string> configs = engine_configs(engine, paths);
-  if (configs.size() > 1 && is_unused_by_kubernetes(configs.front())) configs.erase(configs.begin());
+  if (configs.size() > 1 && is_unused_by_kubernetes(configs.front(), paths)) configs.erase(configs.begin());
   if (configs.size() > 1) {
     fail("this host has several containerd configurations: {}; choose one with --config", join(configs, ", "));
   }

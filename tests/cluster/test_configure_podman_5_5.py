@@ -11,7 +11,9 @@ def test_it_finds_our_spec_once_configured(new_host):
     podman.client = ("/lab/podman/bin/podman", "--runtime=runc")
     assert "5.5.2" in podman("--version").stdout
     host.run("rocport", "cdi", "generate")
-    request = ["--user=65534", "--device=amd.com/gpu=1"]
+    # The package names its profile by the folder that it was installed in.
+    request = ["--security-opt=seccomp=/lab/podman/share/containers/seccomp.json", "--user=65534",
+               "--device=amd.com/gpu=1"]
     assert "unresolvable CDI devices" in podman.run(request, busybox(host), "probe", check=False).stderr
     host.run("rocport", "configure", "podman")
     assert results(podman.run(request, busybox(host), "probe").stdout) == opens(129)

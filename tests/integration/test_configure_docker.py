@@ -46,7 +46,7 @@ def test_another_engine_does_not_move_dockers_containers_to_crun(host):
     host.sh("rocport configure docker")
     docker = Docker(host, None)
     running = docker.start(["--runtime=rocport"], busybox(host))
-    assert 'the shim calls "runc"' in host.sh("rocport configure podman").stderr
+    assert "the shim calls 'runc'" in host.sh("rocport configure podman").stderr
     assert docker("exec", running, "echo", "alive").stdout == "alive\n"
 
 
@@ -66,15 +66,21 @@ def test_rootless_docker_gets_the_shim_as_its_default_with_no_help_from_root(hos
     assert done.stdout == f"Created {USERS_FILE}\nTo apply it, run: systemctl --user restart docker\n"
     assert not host.path("/etc/rocport").exists()
 
-    # RootlessKit's part: a user namespace, with a /run that the user may write.
+    # RootlessKit's part: a user namespace, with a /run that the user may write, and a proxy for ports.
+    host.sh("ln -s /bin/false /usr/bin/rootlesskit-docker-proxy")
     daemon = host.spawn(*AS_ADA, "XDG_RUNTIME_DIR=/tmp/ada", "ROOTLESSKIT_STATE_DIR=/tmp/ada", "unshare",
                         "--map-root-user", "--map-auto", "--mount", "--net", "sh", "-ec",
                         "mkdir /tmp/ada; mount -t tmpfs run /run; exec dockerd --rootless --storage-driver=vfs "
                         "--iptables=false --ip6tables=false --bridge=none")
     daemon.wait_for_log("API listen on")
-    info = json.loads(host.run(*AS_ADA, "docker", "--host=unix:///tmp/ada/docker.sock", "info", "--format=json").stdout)
+    client = (*AS_ADA, "docker", "--host=unix:///tmp/ada/docker.sock")
+    info = json.loads(host.run(*client, "info", "--format=json").stdout)
     assert "name=rootless" in info["SecurityOptions"]
     assert info["DefaultRuntime"] == "rocport" and info["Runtimes"]["rocport"]["path"] == SHIM
+    host.sh(f"tar -C {busybox(host)} -cf /tmp/image.tar .; setfacl -m u:ada:rw /dev/kfd /dev/dri/renderD*")
+    host.run(*client, "import", "/tmp/image.tar", "busybox")
+    probe = host.run(*client, "run", "--network=none", "--env=AMD_VISIBLE_DEVICES=1", "busybox", "/bin/probe")
+    assert results(probe.stdout) == opens(129)
     daemon.stop()
 
     assert "systemctl --user restart" in host.run(*AS_ADA, "rocport", "configure", "docker", "--remove").stdout
@@ -87,7 +93,7 @@ def test_a_users_own_default_runtime_needs_the_setting_from_root(host):
     host.write(USERS_FILE, text)
     host.sh("chown -R ada: /home/ada")
     command = (*AS_ADA, "rocport", "configure", "docker", "--default")
-    assert 'have root set runtime = "/usr/bin/crun"' in host.run(*command, check=False).stderr
+    assert "have root set runtime = '/usr/bin/crun'" in host.run(*command, check=False).stderr
     assert host.read(USERS_FILE) == text
     host.write(SETTINGS, 'runtime = "crun"\n')
     host.run(*command)

@@ -326,6 +326,10 @@ def test_a_host_with_two_containerds_must_say_which(host):
     host.write(CONTAINERD, containerd_text())
     host.write(f"{K3S}/config.toml", containerd_text(3, V3))
     assert "choose one with --config" in refused(host, "containerd")
+    host.write(CONTAINERD, "version = 2\n")
+    assert K3S in configure(host, "containerd", "--dry-run").stdout
+    host.write("/var/lib/kubelet/config.yaml", "")
+    assert "choose one with --config" in refused(host, "containerd")
 
 
 @pytest.mark.parametrize("name, version, plugin, template", [

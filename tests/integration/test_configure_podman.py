@@ -6,6 +6,7 @@ import pytest
 
 from lab.engines import Podman
 from lab.images import busybox, opens, results
+from lab.machine import RENDER_GID
 
 OURS = "/etc/containers/containers.conf.d/99-rocport.conf"
 VENDORS = "/usr/share/containers/containers.conf.d/10-vendor.conf"
@@ -46,7 +47,8 @@ def test_the_shim_as_default_can_do_what_crun_can(host, podman):
 
 
 def test_rootless_keeps_its_groups_under_the_runtime_rocport(host):
-    host.sh("useradd --create-home --groups render ada; rocport configure podman")
+    host.sh(f"groupadd --non-unique --gid={RENDER_GID} gpu; useradd --create-home --groups=gpu ada")
+    host.sh("rocport configure podman")
     assert results(Podman(host, "rocport", "ada").run(REQUEST, busybox(host), "probe").stdout) == opens(129)
 
 
