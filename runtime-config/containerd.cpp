@@ -81,7 +81,9 @@ class ContainerdPlanner {
   // The runtime whose options ours copies.
   void choose_model() {
     model_ = default_in(cri_);
-    if (model_ != "runc" && model_ != kRuntimeName && !runtimes_in(cri_).contains(model_)) {
+    // Ours is the default, but its table is lost or hidden.
+    if (model_ == kRuntimeName && !runtimes_in(cri_).contains(model_)) model_ = "runc";
+    if (model_ != "runc" && !runtimes_in(cri_).contains(model_)) {
       fail("{}: default_runtime_name is {}, but no such runtime is defined; correct that first",
            printable(request_.config), quote(model_));
     }

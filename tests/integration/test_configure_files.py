@@ -322,6 +322,12 @@ def test_imports_that_containerd_versions_read_differently_are_refused(host, imp
     assert message in refused(host, "containerd")
 
 
+def test_a_default_of_ours_that_has_lost_its_table_copies_runc(host):
+    host.write(CONTAINERD, containerd_text(2, V3) + f'[plugins."{V2}".containerd]\ndefault_runtime_name = "rocport"\n')
+    configure(host, "containerd")
+    assert runtimes(host, plugin=V3)["rocport"]["options"] == {"SystemdCgroup": True, "BinaryName": SHIM}
+
+
 def test_a_host_with_two_containerds_must_say_which(host):
     host.write(CONTAINERD, containerd_text())
     host.write(f"{K3S}/config.toml", containerd_text(3, V3))
