@@ -1,5 +1,7 @@
 #include "cdi/spec.hpp"
 
+#include <map>
+
 #include "core/grant/hook_entry.hpp"
 #include "core/grant/spec_edits.hpp"
 #include "core/sys/error.hpp"
@@ -40,10 +42,16 @@ std::string qualified_cdi_name(std::string_view device) {
 std::string cdi_spec_text(const Inventory& inventory, const SpecTerms& terms) {
   if (inventory.gpus.empty()) fail("there is no GPU to put in a CDI spec: {}", why_no_gpus(inventory));
   Json devices;
+  // Partitions may share their GPU's id, which then stands for them all, as in a selector.
+  std::map<std::string, std::vector<Gpu>> by_unique_id;
   for (const Gpu& gpu : inventory.gpus) {
     const Json edits = as_json(cdi_device_edits({&gpu, 1}, terms.card_nodes));
     if (inventory.unsettled.empty()) devices.push_back(device(std::to_string(gpu.index), edits));
     devices.push_back(device(gpu.name, edits));
+    if (gpu.unique_id != 0 && inventory.unsettled.empty()) by_unique_id[uuid_of(gpu)].push_back(gpu);
+  }
+  for (const auto& [name, gpus] : by_unique_id) {
+    devices.push_back(device(name, as_json(cdi_device_edits(gpus, terms.card_nodes))));
   }
   devices.push_back(device("all", as_json(cdi_device_edits(inventory.gpus, terms.card_nodes))));
 

@@ -10,7 +10,7 @@ from lab.engines import HOOK, Podman
 from lab.machine import TOPOLOGY, Card, Machine, no_driver, partitioned, reference
 
 SPEC = "/run/cdi/rocport.json"
-NAMES = ["0", "pci-0000-3d-00.0", "1", "pci-0000-da-00.0", "all"]
+NAMES = ["0", "pci-0000-3d-00.0", "1", "pci-0000-da-00.0", "GPU-0123456789abcdef", "GPU-9a1b2c3d4e5f6071", "all"]
 
 
 @pytest.fixture
@@ -43,7 +43,7 @@ def test_the_spec_uses_only_the_fields_of_version_0_5_0(host):
         return {"path": path, "fileMode": 0o660, "permissions": "rw"}
 
     first, second = node("/dev/dri/renderD128"), node("/dev/dri/renderD129")
-    nodes = [[first], [first], [second], [second], [first, second]]
+    nodes = [[first], [first], [second], [second], [second], [first], [first, second]]
     assert json.loads(host.path(SPEC).read_text()) == {
         "cdiVersion": "0.5.0", "kind": "amd.com/gpu",
         "containerEdits": {"deviceNodes": [node("/dev/kfd")], "hooks": [
@@ -105,7 +105,7 @@ def test_someone_elses_file_is_never_removed(host):
 @pytest.mark.parametrize("addresses, said", [
     (["3d"], ["do not exist: /dev/dri/renderD129", "are gone: 1, pci-0000-da-00.0"]),
     (["3d", "da", "db"], ["lacks devices: 2, pci-0000-db-00.0"]),
-    (["da", "3d"], ["wrong nodes for: " + ", ".join(NAMES)])], ids=["removed", "added", "renumbered"])
+    (["da", "3d"], ["wrong nodes for: " + ", ".join([*NAMES[:4], "all"])])], ids=["removed", "added", "renumbered"])
 def test_validate_says_what_is_stale_and_a_refresh_repairs_it(host, addresses, said):
     host.set_machine(Machine([Card(f"0000:{bus}:00.0") for bus in addresses]))
     text = complaint(host)
@@ -183,4 +183,12 @@ def test_list_shows_every_name_and_whether_engines_know_it(host):
     host.set_machine(partitioned())
     assert "none: run `rocport cdi generate`" in listed(host)["pci-0000-80-00.0-p7"]
     cdi(host, "generate")
-    assert len(listed(host)) == 2 * 64 + 1
+    assert len(listed(host)) == 2 * 64 + 8 + 1
+
+
+def test_a_unique_id_names_every_partition_that_has_it(host):
+    host.set_machine(Machine([Card("0000:10:00.0"), Card("0000:20:00.0", partitions=2, gfx=90402, unique_id=0xAB)]))
+    cdi(host, "generate")
+    assert [name for name in listed(host) if name.startswith("GPU-")] == ["GPU-00000000000000ab"]
+    seen = Podman(host).run(["--device=amd.com/gpu=GPU-00000000000000ab"], images.busybox(host), "ls", "/dev/dri")
+    assert seen.stdout.split() == ["by-path", "renderD129", "renderD130"]
