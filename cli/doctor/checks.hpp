@@ -5,7 +5,7 @@
 
 namespace rocport::cli {
 
-// Every check, in the order of the report. None changes anything or opens a GPU.
+// Every check, in the order of the report. None changes anything or opens a render node.
 void examine(HostReport& host, Diagnosis& diagnosis);
 
 // Its steps. Those that take a changeable report leave what they read for the later ones.
@@ -13,9 +13,11 @@ void examine(HostReport& host, Diagnosis& diagnosis);
 // host_checks.cpp
 void check_programs(const HostReport& host, Diagnosis& diagnosis);
 void check_settings(HostReport& host, Diagnosis& diagnosis);
-void check_driver(HostReport& host, Diagnosis& diagnosis);
 void check_cdi_spec(const HostReport& host, Diagnosis& diagnosis);
 void check_rocm(HostReport& host, Diagnosis& diagnosis);
+
+// driver_checks.cpp
+void check_driver(HostReport& host, Diagnosis& diagnosis);
 
 // node_checks.cpp
 void check_nodes(const HostReport& host, Diagnosis& diagnosis);
@@ -24,7 +26,9 @@ void check_rootless(const HostReport& host, Diagnosis& diagnosis);
 
 // engine_checks.cpp
 void check_engine(runtime_config::Engine engine, HostReport& host, Diagnosis& diagnosis);
-void check_gpus_flag(const HostReport& host, Diagnosis& diagnosis);
+
+// gpus_flag.cpp
+void check_gpus_flag(HostReport& host, Diagnosis& diagnosis);
 
 // confinement_checks.cpp
 void check_cgroups(const HostReport& host, Diagnosis& diagnosis);

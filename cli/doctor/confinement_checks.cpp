@@ -1,8 +1,13 @@
 // What stands between a container and its nodes: the device cgroup and SELinux.
 #include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
 
 #include "cli/doctor/checks.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/subprocess.hpp"
+#include "core/sys/text.hpp"
 
 namespace rocport::cli {
 namespace {
@@ -63,7 +68,13 @@ void check_lasting_access(const HostReport& host, Diagnosis& diagnosis) {
         "start containers that you will update with `--runtime runc --device amd.com/gpu=0`");
   }
   // From 1.23 on, crun leaves its filter to systemd.
-  if (has_systemd_on_v2(host) && crun >= Version{1, 23}) {
+  const auto is_crun = [](const Installation& each) {
+    return each.view.default_runtime.empty() ? each.engine == runtime_config::Engine::crio
+                                             : contains(each.view.default_runtime, "crun");
+  };
+  const bool uses_crun = podman != nullptr || std::ranges::any_of(host.engines, is_crun) ||
+                         contains(host.settings().runtime, "crun") || !find_system_program("runc");
+  if (has_systemd_on_v2(host) && uses_crun && crun >= Version{1, 23}) {
     diagnosis.add(
         Level::warning,
         fmt::format("`systemctl daemon-reload` can detach the device filter of crun {}'s containers, which "
@@ -80,9 +91,13 @@ void check_selinux(const HostReport& host, Diagnosis& diagnosis) {
     diagnosis.ok("not enforcing");
   } else if (read_attribute(folder + "/booleans/container_use_devices").value_or("").starts_with('1')) {
     diagnosis.ok("enforcing, with container_use_devices on");
+  } else if (!host.allows_rootless()) {
+    diagnosis.ok("enforcing; nodes that carry a container's own label need no boolean");
   } else {
-    diagnosis.add(Level::warning, "enforcing without container_use_devices: ROCm may open /dev/kfd but fail to map it",
-                  "run `setsebool -P container_use_devices on`");
+    diagnosis.add(geteuid() == 0 ? Level::note : Level::warning,
+                  "enforcing: a rootless container gets the host's own /dev/kfd, which ROCm may not map",
+                  "only for such containers, run `setsebool -P container_use_devices on`; it lifts SELinux's limits on "
+                  "devices for all");
   }
 }
 

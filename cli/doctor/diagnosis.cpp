@@ -30,8 +30,18 @@ void Diagnosis::add(Level level, std::string message, std::string remedy) {
   findings_.push_back({check_, level, std::move(message), std::move(remedy)});
 }
 
+void Diagnosis::add_reason(Level level, const std::string& subject, std::string_view reason) {
+  const std::string_view cause = take_field(reason, ';');
+  add(level, fmt::format("{}{}", subject, cause),
+      reason.empty() ? "look for amdgpu and kfd in the kernel log" : std::string(trim(reason)));
+}
+
 void Diagnosis::ok_if_silent(std::string message) {
   if (findings_.empty() || findings_.back().check != check_) ok(std::move(message));
+}
+
+std::size_t Diagnosis::complaints() const {
+  return std::ranges::count_if(findings_, [](const Finding& finding) { return finding.level >= Level::warning; });
 }
 
 bool Diagnosis::healthy() const {

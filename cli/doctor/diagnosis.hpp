@@ -29,10 +29,14 @@ class Diagnosis {
 
   void ok(std::string message) { add(Level::ok, std::move(message), ""); }
   void add(Level level, std::string message, std::string remedy);
+  // For the reasons that the rest of rocport gives, which read "cause; remedy".
+  void add_reason(Level level, const std::string& subject, std::string_view reason);
 
   // Says that all is well, unless the present check has found anything else to say.
   void ok_if_silent(std::string message);
 
+  // Warnings and problems so far.
+  std::size_t complaints() const;
   bool healthy() const;
   std::string text() const;
   std::string json() const;

@@ -33,6 +33,14 @@ void check_named_programs(const Installation& engine, Diagnosis& diagnosis) {
                   "run " + engine.configure_command());
   };
   require(engine.view.shim, engine.title());
+  const auto shim = engine.view.shim.empty() ? std::nullopt : find_system_program(engine.view.shim);
+  if (shim && kind_of_program(*shim) == Program::other) {
+    diagnosis.add(
+        Level::warning,
+        fmt::format("the runtime rocport of {} is {}, which is not the shim, so its containers may get no GPU",
+                    engine.title(), *shim),
+        "run " + engine.configure_command());
+  }
   for (const runtime_config::HookFile& hook : engine.view.hooks) {
     require(hook.program, hook.file);
     if (hook.loaded) continue;
@@ -42,30 +50,46 @@ void check_named_programs(const Installation& engine, Diagnosis& diagnosis) {
 }
 
 // Where the kubelet may use another engine, a containerd with no CDI may be harmless.
-bool serves_kubelet(const Installation& engine, const HostReport& host) {
-  return engine.engine == runtime_config::Engine::containerd && engine.is_standard(host.paths) &&
-         status_of(host.paths.var_lib + "/kubelet/device-plugins") &&
-         runtime_config::engine_configs(runtime_config::Engine::containerd, host.paths).size() == 1 &&
-         !find_system_program("crio");
+bool surely_serves_kubelet(const Installation& engine, const HostReport& host) {
+  if (engine.engine != runtime_config::Engine::containerd || !host.has_kubelet) return false;
+  if (!engine.is_standard(host.paths)) return engine.view.cdi.has_value();
+  return runtime_config::engine_configs(engine.engine, host.paths).size() == 1 && !find_system_program("crio");
 }
 
 void check_cdi_support(const Installation& engine, const HostReport& host, Diagnosis& diagnosis) {
-  if (engine.uses_cdi()) return;
-  const bool for_pods =
-      engine.engine == runtime_config::Engine::containerd || engine.engine == runtime_config::Engine::crio;
+  if (engine.uses_cdi() || (engine.engine == runtime_config::Engine::containerd && !engine.for_pods)) return;
   if (!engine.knows_cdi()) {
-    diagnosis.add(for_pods ? Level::warning : Level::note, engine.title() + " is too old for CDI",
-                  for_pods
+    diagnosis.add(engine.for_pods ? Level::warning : Level::note, engine.title() + " is too old for CDI",
+                  engine.for_pods
                       ? "upgrade it, or run `rocport-plugin --handover device-specs` with the shim as default runtime"
-                      : "use the shim: --runtime rocport -e AMD_VISIBLE_DEVICES=0");
+                      : "use the shim: " + host.shim_options(engine));
     return;
   }
   const char* unless = engine.version.empty() && !engine.view.cdi ? ", unless it is a release that turns it on" : "";
-  diagnosis.add(serves_kubelet(engine, host) ? Level::problem : Level::warning,
-                fmt::format("{} has CDI off{}: {}", engine.title(), unless,
-                            for_pods ? "it ignores the kubelet's requests in silence, and pods start without their GPU"
-                                     : "`--device amd.com/gpu=0` fails"),
-                fmt::format("run {}, then restart it", engine.configure_command()));
+  diagnosis.add(
+      surely_serves_kubelet(engine, host) ? Level::problem : Level::warning,
+      fmt::format("{} has CDI off{}: {}", engine.title(), unless,
+                  engine.for_pods ? "it ignores the kubelet's requests in silence, and pods start without their GPU"
+                                  : "`--device amd.com/gpu=0` fails"),
+      fmt::format("run {}, then restart it", engine.configure_command()));
+}
+
+void check_dockers_limits(const Installation& engine, const HostReport& host, Diagnosis& diagnosis) {
+  if (engine.engine != runtime_config::Engine::docker || engine.version.empty()) return;
+  if (engine.version < Version{24} && !host.settings().accept_variables) {
+    diagnosis.add(Level::warning,
+                  engine.title() +
+                      " can ask for a GPU only by a variable, so with accept_variables = false its containers "
+                      "start with none",
+                  "set accept_variables = true, or upgrade to Docker 24, which has `--annotation`");
+  }
+  // It restores containers before it sets CDI up.
+  if (engine.uses_cdi() && engine.version < Version{28, 2}) {
+    diagnosis.add(
+        Level::note,
+        "when " + engine.title() + " starts, a container with `--restart` and `--device amd.com/gpu=0` stays down",
+        fmt::format("give such containers {} instead, or upgrade to Docker 28.2", host.shim_options(engine)));
+  }
 }
 
 // Only worth saying where the operator has closed the other way for an image to ask.
@@ -86,62 +110,47 @@ void check_doors(const Installation& engine, const HostReport& host, Diagnosis& 
     return;
   }
   std::vector<std::string> doors;
-  if (engine.uses_cdi()) doors.emplace_back("CDI");
+  if (host.finds_spec(engine)) doors.emplace_back("CDI");
   if (!engine.view.shim.empty()) {
     doors.emplace_back(engine.view.is_default() ? "the shim (default runtime)" : "the shim");
   }
   if (engine.runs_hook()) doors.emplace_back("the hook");
-  if (!doors.empty()) diagnosis.ok(fmt::format("{} is set up for {}", engine.title(), join(doors, ", ")));
+  const std::size_t before = diagnosis.complaints();
   if (engine.view.shim.empty()) {
-    diagnosis.add(doors.empty() ? Level::warning : Level::note, engine.title() + " has no runtime named rocport",
+    diagnosis.add(engine.uses_cdi() || engine.runs_hook() ? Level::note : Level::warning,
+                  engine.title() + " has no runtime named rocport",
                   "for rocport.gpus and AMD_VISIBLE_DEVICES, run " + engine.configure_command());
   }
   check_named_programs(engine, diagnosis);
   check_cdi_support(engine, host, diagnosis);
+  check_dockers_limits(engine, host, diagnosis);
   check_image_annotations(engine, host, diagnosis);
+  if (!doors.empty() && diagnosis.complaints() == before) {
+    diagnosis.ok(fmt::format("{} is set up for {}", engine.title(), join(doors, ", ")));
+  }
 }
 
 }  // namespace
 
 void check_engine(runtime_config::Engine engine, HostReport& host, Diagnosis& diagnosis) {
-  const std::string program(engine == runtime_config::Engine::docker ? "dockerd" : runtime_config::name_of(engine));
+  const std::string program = program_of(engine);
   const std::vector<std::string> configs = runtime_config::engine_configs(engine, host.paths);
   const bool installed = find_system_program(program).has_value();
   if (!installed && configs.size() == 1) return;
+  const bool for_pods =
+      engine == runtime_config::Engine::crio ||
+      (engine == runtime_config::Engine::containerd && (host.has_kubelet || !find_system_program("dockerd")));
   for (const std::string& config : configs) {
     // k3s and its like bring a containerd of their own, of another version than the one in the system folders.
     const bool standard = config == configs.front();
     if (standard && !installed) continue;
-    host.engines.push_back(
-        {engine, standard ? version_of(program) : Version(), runtime_config::view_engine(engine, config, host.paths)});
+    runtime_config::EngineView view = runtime_config::view_engine(engine, config, host.paths);
+    // Docker takes no runtime and no CDI setting from the containerd below it.
+    if (engine == runtime_config::Engine::containerd && !for_pods && (view.shim.empty() || view.cri_disabled)) continue;
+    host.engines.push_back({engine, standard ? version_of(program) : Version(), std::move(view), for_pods});
     check_doors(host.engines.back(), host, diagnosis);
   }
   check_drift(engine, host.paths, diagnosis);
-}
-
-void check_gpus_flag(const HostReport& host, Diagnosis& diagnosis) {
-  const Installation* docker = host.find(runtime_config::Engine::docker);
-  if (docker == nullptr) return;
-  const std::string instead =
-      docker->knows_cdi() ? "use `--device amd.com/gpu=all`" : "use `--runtime rocport -e AMD_VISIBLE_DEVICES=all`";
-  for (const char* name : {"nvidia-container-runtime-hook", "nvidia-cdi-hook"}) {
-    if (const auto program = find_system_program(name)) {
-      diagnosis.add(Level::warning, *program + " makes Docker hand `--gpus` to NVIDIA's toolkit, never to an AMD GPU",
-                    instead);
-      return;
-    }
-  }
-  if (docker->version < Version{28, 3}) {
-    diagnosis.add(Level::note, "`--gpus` reaches AMD GPUs only from Docker 28.3 on", instead);
-  } else if (docker->version >= Version{29, 3} && docker->uses_cdi()) {
-    diagnosis.ok("Docker's `--gpus` uses the CDI spec");
-  } else if (!find_system_program("amd-container-runtime")) {
-    diagnosis.add(Level::note, "this Docker takes `--gpus` only if it finds amd-container-runtime at its start",
-                  "install rocport-amd-compat, or " + instead);
-  } else {
-    diagnosis.ok(docker->view.is_default() ? "Docker's `--gpus` uses the shim"
-                                           : "Docker's `--gpus` needs `--runtime rocport`");
-  }
 }
 
 }  // namespace rocport::cli

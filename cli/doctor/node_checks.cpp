@@ -7,7 +7,6 @@
 
 #include "cli/doctor/checks.hpp"
 #include "core/sys/files.hpp"
-#include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport::cli {
@@ -115,7 +114,7 @@ void check_udev_rules(const HostReport& host, Diagnosis& diagnosis) {
 }
 
 void check_rootless(const HostReport& host, Diagnosis& diagnosis) {
-  if (host.find(runtime_config::Engine::podman) == nullptr && !find_system_program("rootlesskit")) return;
+  if (!host.allows_rootless()) return;
   for (const DeviceNode& node : host.nodes()) {
     const std::string path = host_path_of(node, host.paths);
     const auto status = status_of(path);

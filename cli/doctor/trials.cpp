@@ -144,6 +144,10 @@ class Trials {
       doors["CDI"] = rootless ? joined(cdi_options_, {"--group-add=keep-groups"}) : cdi_options_;
     }
     if (rootless) return doors;
+    // A daemon that has yet to read its new default runtime gives no GPU and no error.
+    if (engine.engine == runtime_config::Engine::docker && host_.gpus_flag_should_work) {
+      doors["--gpus"] = {selector_ == "all" ? "--gpus=all" : fmt::format("--gpus=\"device={}\"", selector_)};
+    }
     if (!engine.view.shim.empty()) {
       doors["the shim"] = {fmt::format("--runtime={}", runtime_config::kRuntimeName), request};
     }
@@ -176,6 +180,8 @@ class Trials {
       nodes_by_errno[parse_number<int>(lines[at + 2]).value_or(EIO)].push_back(nodes_[at]);
     }
     for (const auto& [code, nodes] : nodes_by_errno) judge(route, code, first_few(nodes));
+    // What else a container got is no comfort without its GPU.
+    if (nodes_by_errno.contains(ENOENT) && !is_users_image_) return;
     if (is_users_image_) {
       show_report(route, std::span(lines).subspan(nodes_.size() + 2));
     } else if (lines[1] == "1") {
@@ -221,6 +227,9 @@ class Trials {
       case ENOENT:
         return add(Level::problem, "ENOENT: the container did not get the node",
                    "see the findings on this engine, on cdi and on accept_variables in the settings");
+      case EINVAL:
+        return add(Level::problem, "EINVAL: the driver refuses, as it does once it has locked /dev/kfd",
+                   "see the findings on the driver");
       default:
         return add(Level::problem, quote(std::generic_category().message(code)), "look for amdgpu in the kernel log");
     }
@@ -244,6 +253,10 @@ void run_trials(const HostReport& host, const std::string& users_image, Diagnosi
     return diagnosis.add(Level::problem, "there is no GPU to try, or other containers hold them all exclusively",
                          "see the findings on the driver, and `rocport list`");
   }
+  if (host.in_pod()) {
+    return diagnosis.add(Level::note, "no container can be started from inside this one",
+                         "run `helm test`, or `rocport doctor --run` on the host");
+  }
   const DeferredSignals until_cleaned_up;
   Trials trials(host, gpus, diagnosis);
   if (!users_image.empty()) {
@@ -265,6 +278,7 @@ void run_trials(const HostReport& host, const std::string& users_image, Diagnosi
       if (is_root && engine.engine == runtime_config::Engine::containerd && engine.is_standard(host.paths)) {
         trials.try_containerd(engine);
       }
+      if (!engine.for_pods) continue;
       diagnosis.add(Level::note, engine.title() + ": only a pod can try its settings for Kubernetes",
                     "run a pod that asks for amd.com/gpu");
     }

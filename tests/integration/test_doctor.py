@@ -6,26 +6,13 @@ import pytest
 
 from lab import images, rocm
 from lab.bundles import SETTINGS
+from lab.doctor import findings, pretend, said
 from lab.engines import HOOK, SHIM, Containerd, Docker, Podman
 from lab.machine import RENDER_GID, TOPOLOGY, Card, Machine, no_driver, partitioned
 
 NODES = "/dev/kfd, /dev/dri/renderD128, /dev/dri/renderD129"
+DEVICE_PLUGINS = "/var/lib/kubelet/device-plugins"
 NO_DRIVER = "ENXIO: the owner and the device cgroup both let it through, and no driver answered"
-
-
-def findings(host, *flags, user=()):
-    result = host.run(*user, "rocport", "doctor", "--json", *flags, check=False, timeout=600)
-    report = json.loads(result.stdout)
-    found = report["findings"]
-    assert report["healthy"] == (result.returncode == 0) == all(each["level"] != "problem" for each in found)
-    assert all(bool(each["remedy"]) == (each["level"] != "ok") for each in found)
-    return found
-
-
-def said(host, check, *levels, **options):
-    """Messages and remedies of one check, a finding to a line."""
-    return "\n".join(f"{each['message']} -> {each['remedy']}" for each in findings(host, **options)
-                     if each["check"] == check and each["level"] in levels)
 
 
 def trials(host, **options):
@@ -41,13 +28,8 @@ def set_up(host, engines=("docker", "containerd", "podman")):
         host.run("rocport", "configure", engine)
 
 
-def pretend(host, program, version):
-    """A release that no test host has."""
-    host.write(f"/usr/local/sbin/{program}", f"#!/bin/sh\necho '{program} version {version}, build 1'\n", 0o755)
-
-
 def test_a_host_that_was_set_up_has_nothing_to_mend(host):
-    assert {each["check"] for each in findings(host) if each["level"] == "warning"} >= {"docker", "containerd", "cdi"}
+    assert {each["check"] for each in findings(host) if each["level"] == "warning"} == {"docker", "cdi"}
     set_up(host)
     rocm.install(host, "6.2.0")
     found = findings(host)
@@ -73,6 +55,11 @@ def test_a_host_that_was_set_up_has_nothing_to_mend(host):
     (f"mount --bind /dev/null {HOOK}", "programs", "problem", f"{HOOK} is missing"),
     (f"mkdir -p /etc/rocport; echo 'runtme = 1' >{SETTINGS}", "settings", "problem", "runtme"),
     (f"mkdir -p /etc/rocport; echo 'runtime = \"youki\"' >{SETTINGS}", "programs", "problem", "youki is not installed"),
+    (f"mkdir -p /etc/rocport; echo 'runtime = \"{SHIM}\"' >{SETTINGS}", "programs", "problem", "is the shim itself"),
+    (f"mkdir -p /etc/rocport; cp {SHIM} /usr/bin/copy; echo 'runtime = \"copy\"' >{SETTINGS}",
+     "programs", "problem", "copy is the shim itself"),
+    (f"cd /usr/local/sbin; printf '#!/bin/sh\\nexec {SHIM} \"$@\"' >runc; chmod +x runc",
+     "programs", "problem", "in an endless loop"),
     ("rocport cdi generate; sed -i s/D129/D130/ /run/cdi/rocport.json", "cdi", "problem", "/dev/dri/renderD130"),
     ("rocport cdi generate; cp /run/cdi/rocport.json /run/cdi/amd.json", "cdi", "problem", "amd.json also claims"),
     ("rocport cdi generate; cp -r /run/cdi /etc", "cdi", "warning", "ranks lower"),
@@ -82,6 +69,8 @@ def test_a_host_that_was_set_up_has_nothing_to_mend(host):
     ("mkdir -p /etc/docker; echo '{,}' >/etc/docker/daemon.json", "docker", "problem", "line 1"),
     ("""mkdir -p /etc/docker; echo '{"runtimes": {"rocport": {"path": "/gone"}}}' >/etc/docker/daemon.json""",
      "docker", "problem", "names /gone"),
+    ("""mkdir -p /etc/docker; echo '{"runtimes": {"rocport": {"path": "runc"}}}' >/etc/docker/daemon.json""",
+     "docker", "warning", "runc, which is not the shim"),
     ("mkdir -p /opt/rocm-5.7.1/lib", "rocm", "warning", "/opt/rocm-5.7.1 has no libhsa-runtime64"),
     ("ln -s /opt/rocm-5.4.0 /opt/rocm", "rocm", "warning", "/opt/rocm leads nowhere"),
     ("ln -s /bin/true /usr/bin/nvidia-container-runtime-hook", "gpus-flag", "warning", "NVIDIA's toolkit")])
@@ -122,18 +111,24 @@ def test_udev_rules_that_open_the_gpu_are_found_unless_they_are_hidden(host):
 
 
 def test_containerd_that_would_ignore_the_kubelet_is_found(host, new_host):
+    host.path("/usr/sbin/dockerd").unlink()
     assert "ignores the kubelet's requests in silence" in said(host, "containerd", "warning")
-    host.path("/var/lib/kubelet/device-plugins").mkdir(parents=True)
+    host.path(DEVICE_PLUGINS).mkdir(parents=True)
     assert "rocport configure containerd" in said(host, "containerd", "problem")
     host.write("/etc/containerd/config.toml", 'disabled_plugins = ["cri"]')
     assert said(host, "containerd", "warning", "problem") == ""
-    assert "too old for CDI" in said(new_host("debian12"), "containerd", "warning")
-    assert "is set up for CDI" in said(new_host("testing"), "containerd", "ok")
+    old, new = new_host("debian12"), new_host("testing")
+    for each in old, new:
+        pretend(each, "kubelet", "1.34.0")
+        set_up(each, ["containerd"])
+    assert "too old for CDI" in said(old, "containerd", "warning") and said(old, "containerd", "ok") == ""
+    assert "is set up for CDI" in said(new, "containerd", "ok")
 
 
 def test_the_containerd_inside_k3s_is_not_taken_for_the_installed_one(host):
     config = "/var/lib/rancher/k3s/agent/etc/containerd/config.toml"
     host.write(config, "version = 3\n")
+    set_up(host, [])
     assert f"containerd of {config} is set up for CDI" in said(host, "containerd", "ok")
     assert "containerd 1.7" in said(host, "containerd", "warning")
 
@@ -147,16 +142,6 @@ def test_an_overwritten_configuration_is_reported_and_the_remedy_works(host):
     assert "/etc/containerd/config.toml has lost" in drift
     host.run(*drift.split("`")[1].split())
     assert said(host, "containerd", "warning", "problem") == ""
-
-
-def test_the_gpus_flag_follows_dockers_version(host):
-    assert "from Docker 28.3" in said(host, "gpus-flag", "note")
-    pretend(host, "dockerd", "28.5.1")
-    assert "rocport-amd-compat" in said(host, "gpus-flag", "note")
-    host.run("ln", "-s", SHIM, "/usr/bin/amd-container-runtime")
-    assert "needs `--runtime rocport`" in said(host, "gpus-flag", "ok")
-    pretend(host, "dockerd", "29.3.0")
-    assert "uses the CDI spec" in said(host, "gpus-flag", "ok")
 
 
 def test_where_access_can_be_lost_is_said_with_the_door_to_use(host):
@@ -190,11 +175,15 @@ def test_a_podman_that_lets_images_ask_by_annotation_is_found(host, version, acc
     assert ("copies an image's annotations" in said(host, "podman", "warning")) == warns
 
 
-def test_selinux_needs_its_boolean_only_when_enforcing(host):
-    for enforce, boolean, warns in ("1", "0 0", True), ("1", "1 1", False), ("0", "0 0", False):
+def test_selinuxs_boolean_is_advised_only_for_rootless_containers(host):
+    for enforce, boolean, advised in ("1", "1 1", False), ("0", "0 0", False), ("1", "0 0", True):
         host.write("/sys/fs/selinux/enforce", enforce)
         host.write("/sys/fs/selinux/booleans/container_use_devices", boolean)
-        assert ("setsebool" in said(host, "selinux", "warning")) == warns
+        assert ("setsebool" in said(host, "selinux", "note")) == advised
+        assert said(host, "selinux", "warning") == ""
+    assert "setsebool" in said(host, "selinux", "warning", user=["runuser", "-u", "nobody", "--"])
+    host.sh("rm -f /usr/bin/podman /usr/bin/rootlesskit")
+    assert "need no boolean" in said(host, "selinux", "ok")
 
 
 def test_a_rootless_user_is_told_the_unmapped_group_and_the_remedies(host):
