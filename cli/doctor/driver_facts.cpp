@@ -74,8 +74,9 @@ void read_module_folder(DriverFacts& facts, const std::string& folder) {
   facts.module_file = amdgpu_in_index(folder + "/modules.dep");
   const std::string aliases = text_or_nothing(folder + "/modules.alias");
   for (std::string_view line : split(aliases, '\n')) {
-    if (take_field(line, ' ') == "alias" && line.ends_with(" amdgpu"))
+    if (take_field(line, ' ') == "alias" && line.ends_with(" amdgpu")) {
       facts.aliases.emplace_back(take_field(line, ' '));
+    }
   }
 }
 

@@ -48,8 +48,9 @@ std::vector<std::string> Installation::cdi_folders() const {
 
 std::vector<std::string> Installation::cdi_folders_of_builds() const {
   if (!view.cdi_folders.empty()) return view.cdi_folders;
-  if (engine == runtime_config::Engine::podman && version >= Version{5, 1} && version < Version{5, 6})
+  if (engine == runtime_config::Engine::podman && version >= Version{5, 1} && version < Version{5, 6}) {
     return {"/etc/cdi"};
+  }
   return cdi::standard_cdi_folders();
 }
 
