@@ -32,7 +32,8 @@ bool Installation::knows_cdi() const {
 
 bool Installation::uses_cdi() const {
   const bool by_default = engine == runtime_config::Engine::docker ? version >= Version{28, 2}
-                                                                   : version >= Version{2} || view.config_version >= 3;
+                          : version.empty()                        ? view.config_version >= 3
+                                                                   : version >= Version{2};
   return knows_cdi() && view.cdi.value_or(by_default);
 }
 
