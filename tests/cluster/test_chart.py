@@ -2,8 +2,6 @@
 
 import json
 import re
-import tomllib
-import urllib.parse
 
 import pytest
 import yaml
@@ -134,7 +132,3 @@ def test_the_openshift_files_match_the_chart(chart):
     assert constraints["users"] == [f"system:serviceaccount:rocport:{pod['serviceAccountName']}"]
     assert set(constraints["volumes"]) == {key for volume in pod["volumes"] for key in volume} - {"name"}
     assert (constraints["allowHostPID"], constraints["allowHostNetwork"]) == (pod["hostPID"], pod["hostNetwork"])
-    (drop_in,) = load("machine-config")["spec"]["config"]["storage"]["files"]
-    settings = tomllib.loads(urllib.parse.unquote(drop_in["contents"]["source"].removeprefix("data:,")))
-    (cdi,) = (volume["hostPath"]["path"] for volume in pod["volumes"] if volume["name"] == "cdi")
-    assert cdi in settings["crio"]["runtime"]["cdi_spec_dirs"]

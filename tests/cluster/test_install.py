@@ -50,7 +50,8 @@ def configured(node, without_kubernetes):
 
 def test_installing_writes_the_spec_and_edits_no_engine(without_kubernetes, original):
     host = without_kubernetes
-    assert cdi_names(host) == {"0", "1", "all", "pci-0000-3d-00.0", "pci-0000-da-00.0"}
+    assert cdi_names(host) == {"0", "1", "all", "pci-0000-3d-00.0", "pci-0000-da-00.0", "GPU-0123456789abcdef",
+                               "GPU-9a1b2c3d4e5f6071"}
     assert '"/usr/bin/rocport-hook"' in host.read(SPEC)
     assert engine_files(host) == original
     assert host.read(SETTINGS) == (REPOSITORY / "deploy/config.toml").read_text()

@@ -154,7 +154,8 @@ def test_the_cdi_spec_has_no_index_while_a_gpu_is_half_made(host):
     assert names() == ["pci-0000-da-00.0", "all"]
     # With every card of the bus accounted for, a node too many can be no GPU's.
     host.sh(f"mv {NODES}/2 {NODES}/4; mv /tmp/whole {NODES}/2")
-    assert names() == ["0", "pci-0000-3d-00.0", "1", "pci-0000-da-00.0", "all"]
+    assert names() == ["0", "pci-0000-3d-00.0", "1", "pci-0000-da-00.0", "GPU-0123456789abcdef",
+                       "GPU-9a1b2c3d4e5f6071", "all"]
 
 
 @DOORS

@@ -123,7 +123,7 @@ def test_a_bound_gpu_leaves_the_containers_and_returns(bus):
     bus.host.run("rocport", "cdi", "generate")
     before = cdi_names(bus.host)
     bus.done("bind", GPU)
-    assert cdi_names(bus.host) == ["0", "pci-0000-da-00.0", "all"]
+    assert cdi_names(bus.host) == ["0", "pci-0000-da-00.0", "GPU-0123456789abcdef", "all"]
     absent, = json.loads(bus.host.run("rocport", "list", "--json").stdout)["not_offered"]
     assert absent["pci_address"] == GPU and absent["passed_through"]
     bus.done("bind", "all")
