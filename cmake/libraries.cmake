@@ -49,7 +49,7 @@ add_library(icu_data STATIC icu_data.o)
 set_target_properties(icu_data PROPERTIES LINKER_LANGUAGE CXX)
 
 add_library(stand_ins OBJECT ${bundle}/stand_ins.cpp)
-target_link_options(stand_ins INTERFACE LINKER:--wrap=dlopen,--wrap=arc4random,--wrap=arc4random_buf)
+target_link_options(stand_ins INTERFACE LINKER:--wrap=dlopen,--wrap=arc4random)
 
 if(ROCPORT_KUBERNETES)
   find_library(CURL_LIBRARY curl REQUIRED)

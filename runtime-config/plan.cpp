@@ -18,7 +18,8 @@ Version installed_version(const std::string& program) {
   const std::optional<std::string> path = find_system_program(program);
   if (!path) return {};
   const std::string output = run_subprocess({*path, "--version"}, std::chrono::seconds(30)).output;
-  for (const std::string_view word : split(split(output, '\n').front(), ' ')) {
+  for (std::string_view word : split(split(output, '\n').front(), ' ')) {
+    if (word.starts_with('v')) word.remove_prefix(1);
     if (Version version = leading_version(word); version.size() > 1) return version;
   }
   return {};

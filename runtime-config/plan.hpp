@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "core/sys/json.hpp"
-#include "core/sys/version.hpp"
 #include "runtime-config/configure.hpp"
 #include "runtime-config/forms.hpp"
 #include "runtime-config/shim_runtime.hpp"
@@ -39,9 +38,6 @@ bool is_personal(const ConfigureRequest& request, const HostPaths& paths);
 
 // Whether Docker reads `config` as a user's service rather than the system's.
 bool is_rootless_docker(const ConfigureRequest& request, const std::string& config, const HostPaths& paths);
-
-// What `program --version` says; empty if it is not in the system's folders.
-Version installed_version(const std::string& program);
 
 EngineView view_docker(const std::string& config);
 EngineView view_containerd(const std::string& config);

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/sys/version.hpp"
 #include "runtime-config/engine.hpp"
 
 namespace rocport::runtime_config {
@@ -39,6 +40,9 @@ struct EngineView {
 
   bool is_default() const { return default_runtime == kRuntimeName; }
 };
+
+// What `program --version` says; empty if it is not in the system's folders.
+Version installed_version(const std::string& program);
 
 // The main files of this host's installations of `engine`: always at least the standard one, which may be missing.
 // containerd has more where k3s, RKE2, k0s or MicroK8s is installed.

@@ -58,7 +58,7 @@ void check_lasting_access(const HostReport& host, Diagnosis& diagnosis) {
                   "`podman update` or `systemctl set-property`",
                   other_doors);
   }
-  const Version crun = version_of("crun");
+  const Version crun = runtime_config::installed_version("crun");
   if (podman != nullptr && crun >= Version{1, 21} && podman->view.default_runtime != "runc") {
     diagnosis.add(
         Level::note,

@@ -147,7 +147,8 @@ void check_engine(runtime_config::Engine engine, HostReport& host, Diagnosis& di
     runtime_config::EngineView view = runtime_config::view_engine(engine, config, host.paths);
     // Docker takes no runtime and no CDI setting from the containerd below it.
     if (engine == runtime_config::Engine::containerd && !for_pods && (view.shim.empty() || view.cri_disabled)) continue;
-    host.engines.push_back({engine, standard ? version_of(program) : Version(), std::move(view), for_pods});
+    host.engines.push_back(
+        {engine, standard ? runtime_config::installed_version(program) : Version(), std::move(view), for_pods});
     check_doors(host.engines.back(), host, diagnosis);
   }
   check_drift(engine, host.paths, diagnosis);

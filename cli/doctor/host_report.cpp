@@ -121,13 +121,4 @@ bool names_folder_of(const std::vector<std::string>& folders, const std::string&
   return std::ranges::any_of(folders, [&](const std::string& folder) { return same_path(folder, parent_of(file)); });
 }
 
-Version version_of(const std::string& program) {
-  const std::string output = run_subprocess({program, "--version"}, std::chrono::seconds(30)).output;
-  for (std::string_view word : split(split(output, '\n').front(), ' ')) {
-    if (word.starts_with('v')) word.remove_prefix(1);
-    if (Version version = leading_version(word); version.size() > 1) return version;
-  }
-  return {};
-}
-
 }  // namespace rocport::cli

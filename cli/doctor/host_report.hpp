@@ -78,7 +78,4 @@ Program kind_of_program(const std::string& path);
 
 bool names_folder_of(const std::vector<std::string>& folders, const std::string& file);
 
-// What `program --version` says; empty if it is not installed or says nothing of the kind.
-Version version_of(const std::string& program);
-
 }  // namespace rocport::cli

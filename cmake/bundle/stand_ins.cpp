@@ -1,10 +1,8 @@
 // Takes the place of C library functions that the bundled archives call, through the linker's --wrap.
 #include <sys/random.h>
 
-#include <cerrno>
 #include <cstdint>
 #include <cstdlib>
-#include <span>
 
 // NOLINTBEGIN(bugprone-reserved-identifier,readability-identifier-naming): The linker fixes these names.
 extern "C" {
@@ -14,18 +12,10 @@ void* __wrap_dlopen(const char* /*file*/, int /*flags*/) {
   return nullptr;
 }
 
-// These two came with glibc 2.36.
-void __wrap_arc4random_buf(void* buffer, std::size_t size) {
-  for (std::span rest(static_cast<char*>(buffer), size); !rest.empty();) {
-    const ssize_t got = getrandom(rest.data(), rest.size(), 0);
-    if (got < 0 && errno != EINTR) std::abort();
-    if (got > 0) rest = rest.subspan(got);
-  }
-}
-
+// libstdc++ calls it, and it came with glibc 2.36.
 std::uint32_t __wrap_arc4random() {
   std::uint32_t number = 0;
-  __wrap_arc4random_buf(&number, sizeof number);
+  if (getentropy(&number, sizeof number) != 0) std::abort();
   return number;
 }
 }
