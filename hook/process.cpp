@@ -8,6 +8,7 @@
 
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/old_kernel.hpp"
 #include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
 
@@ -17,6 +18,7 @@ constexpr std::string_view kWrongStage = "the hook belongs at prestart or create
 
 ContainerProcess::ContainerProcess(const HostPaths& paths, pid_t pid)
     : pid_(pid), handle_(syscall(SYS_pidfd_open, pid, 0)) {
+  if (!handle_ && errno == ENOSYS) fail_on_old_kernel("pidfd_open");
   if (!handle_) fail_errno("cannot find the container's process {}", pid);
   proc_ = open_file(fmt::format("{}/{}", paths.proc, pid), O_PATH | O_DIRECTORY);
   if (!is_on_file_system(proc_, PROC_SUPER_MAGIC)) fail("{} is not a proc file system", paths.proc);

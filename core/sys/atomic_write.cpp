@@ -7,6 +7,7 @@
 
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/old_kernel.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport::inline core {
@@ -15,7 +16,10 @@ namespace {
 // Hidden, and with an ending that no engine loads from a drop-in folder.
 std::string temporary_name() {
   std::uint64_t random = 0;
-  if (getrandom(&random, sizeof random, GRND_INSECURE) < 0) fail_errno("cannot name a temporary file");
+  if (getrandom(&random, sizeof random, GRND_INSECURE) < 0) {
+    if (errno == EINVAL || errno == ENOSYS) fail_on_old_kernel("getrandom's GRND_INSECURE");
+    fail_errno("cannot name a temporary file");
+  }
   return fmt::format(".rocport-{:016x}.tmp", random);
 }
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "core/sys/error.hpp"
+#include "core/sys/old_kernel.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport::inline core {
@@ -17,7 +18,7 @@ Fd resolve(const Fd& folder, const std::string& path, int flags, std::uint64_t r
   // The kernel gives up on ".." whenever anything on the host is mounted or renamed meanwhile.
   for (int attempt = 0; attempt < 10000; ++attempt) {
     Fd found(syscall(SYS_openat2, folder.get(), path.c_str(), &how, sizeof how));
-    if (!found && errno == ENOSYS) fail("this kernel lacks openat2; rocport needs Linux 5.10 or later");
+    if (!found && errno == ENOSYS) fail_on_old_kernel("openat2");
     if (found || errno != EAGAIN) return found;
   }
   return {};
@@ -26,7 +27,7 @@ Fd resolve(const Fd& folder, const std::string& path, int flags, std::uint64_t r
 struct statx mount_status(const Fd& file) {
   struct statx status {};
   if (statx(file.get(), "", AT_EMPTY_PATH, STATX_MNT_ID, &status) != 0) fail_errno("cannot examine a mount");
-  if ((status.stx_mask & STATX_MNT_ID) == 0) fail("this kernel has no mount ids; rocport needs Linux 5.10 or later");
+  if ((status.stx_mask & STATX_MNT_ID) == 0) fail_on_old_kernel("mount ids");
   return status;
 }
 
