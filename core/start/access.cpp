@@ -18,6 +18,8 @@ namespace {
 
 // What an id that our namespace does not map reads as.
 constexpr gid_t kOverflowGid = 65534;
+// The kernel's PROC_USER_INIT_INO.
+constexpr ino_t kInitialUserNamespace = 0xEFFFFFFD;
 
 void become(const Opener& opener) {
   // Where this is refused, the runtime cannot drop the groups either.
@@ -40,7 +42,9 @@ IdMap own_uid_map(const HostPaths& paths) {
 }
 
 bool is_rootless(const HostPaths& paths) {
-  return !own_uid_map(paths).is_identity();
+  // A kernel without user namespaces has no such file.
+  const auto status = status_of(paths.proc + "/self/ns/user");
+  return status && status->st_ino != kInitialUserNamespace;
 }
 
 bool asks_to_keep_groups(const Container& container) {

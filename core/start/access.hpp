@@ -11,7 +11,8 @@ constexpr std::string_view kKeepGroupsAnnotation = "run.oci.keep_original_groups
 // Of our own user namespace, to the one above it.
 IdMap own_uid_map(const HostPaths& paths);
 
-// Whether we run in a user namespace. The uid does not tell: it is 0 there too.
+// Whether we run in a user namespace. The uid does not tell, since it is 0 there too, and nor does the map:
+// systemd's PrivateUsers=full maps every id to itself.
 bool is_rootless(const HostPaths& paths);
 
 // Someone who tries to open a node, in our ids.

@@ -15,7 +15,7 @@ constexpr std::string_view kCgroupCause = "the device cgroup of the job, service
 
 // A rootless engine's namespace starts with its owner alone, as root. A system container's starts with a range.
 bool is_system_container(const IdMap& own) {
-  return !own.ranges().empty() && own.ranges().front().count > 1;
+  return !own.is_identity() && !own.ranges().empty() && own.ranges().front().count > 1;
 }
 
 // The node's gid cannot be read from here, so the message says how to look it up.
@@ -52,6 +52,7 @@ std::string why_not_permitted(const Container& container, const DeviceNode& node
   const std::string by_acl =
       fmt::format("have root run `setfacl -m u:{}:rw /dev/kfd /dev/dri/renderD*`", own.outside(uid).value_or(uid));
   if ((mode & S_IWGRP) == 0) return fmt::format("the node's mode {:04o} lets no group in; {}", mode, by_acl);
+  if (own.is_identity()) return fmt::format("the node's group is not one that it can join; {}", by_acl);
   return fmt::format("{}; or {}", unmapped_group_remedy(container, node, from_crun, paths), by_acl);
 }
 

@@ -4,7 +4,7 @@ import pytest
 
 from lab import bundles, images, rocm
 from lab.doors import Door, Way, add_podman_hook
-from lab.engines import SHIM, Podman
+from lab.engines import SHIM, Podman, new_id
 from lab.images import IMAGE_RENDER_GID, OPENS, Seen, opens, parse_probe, results
 from lab.machine import RENDER_GID
 from lab.rocm import ROCMINFO, listed_gpus
@@ -122,3 +122,20 @@ def test_rootless_with_runc_needs_an_acl(host):
         host.sh(f"setfacl -m u:{uid}:rw /dev/kfd /dev/dri/renderD*")
         assert rootless.works(*options)
     assert rootless.works("--userns=keep-id")
+
+
+def test_a_namespace_that_maps_every_id_is_still_one(new_host):
+    """As systemd's PrivateUsers=full makes it."""
+    host = new_host(cgroup=1)
+    everyone = f"0:0:{2**32 - 1}"
+
+    def run():
+        config = bundles.spec(images.busybox(host), annotations={"rocport.gpus": "1"})
+        del config["linux"]["cgroupsPath"], config["linux"]["resources"]
+        return host.run("unshare", f"--map-users={everyone}", f"--map-groups={everyone}", "--mount", SHIM,
+                        "--rootless=true", "run", "-b", bundles.write(host, config), new_id(), check=False)
+
+    result = run()
+    assert results(result.stdout) == opens(129), result.stderr
+    host.sh("chgrp root /dev/kfd")
+    assert "not one that it can join; have root run `setfacl -m u:65534:rw" in run().stderr
