@@ -1,7 +1,24 @@
 #include "cli/commands.hpp"
+#include "core/start/runtime_log.hpp"
+
+namespace rocport::cli {
+namespace {
+
+// nerdctl looks `--runtime rocport` up on the PATH, and finds this program. Engines show what the runtime's log says.
+bool refuse_runtime_call(const RuntimeCall& call) {
+  if (!call.creates && !call.restores && call.log_file.empty()) return false;
+  constexpr std::string_view message = "this program is no container runtime; give the engine rocport-runtime instead";
+  log_line(message);
+  RuntimeLog(call, O_CREAT).write("error", message);
+  return true;
+}
+
+}  // namespace
+}  // namespace rocport::cli
 
 int main(int argc, char** argv) {
   using namespace rocport::cli;
+  if (argc > 1 && refuse_runtime_call(rocport::parse_runtime_call({argv + 1, argv + argc}))) return 2;
   return rocport::run_program({"rocport", "Gives containers AMD GPUs."}, argc, argv, [](CLI::App& app) {
     app.require_subcommand(0, 1);
     define_cdi(*app.add_subcommand("cdi", "Write and check the CDI spec that engines read"));

@@ -1,5 +1,7 @@
 #include "hook/prestart.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "core/grant/spec_signs.hpp"
@@ -116,7 +118,7 @@ class ContainerSetup {
 }  // namespace
 
 void run_prestart(const HostPaths& paths, const OciState& state, RuntimeOutput& runtime) {
-  PlannerInput input{paths, state, find_bundle(paths, state)};
+  PlannerInput input{paths, state, getppid(), find_bundle(paths, state)};
   input.text = read_file(input.bundle + "/config.json", kLargestSpec);
   if (!needs_parsing(input.text)) return;
   try {

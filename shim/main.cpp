@@ -4,9 +4,11 @@
 #include "core/grant/spec.hpp"
 #include "core/grant/spec_edits.hpp"
 #include "core/start/access.hpp"
+#include "core/start/docker_record.hpp"
 #include "core/start/resolve.hpp"
 #include "core/start/runtime_call.hpp"
 #include "core/start/runtime_log.hpp"
+#include "core/start/unserved.hpp"
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
@@ -47,6 +49,7 @@ class BundleEditor {
     const Json found = container->door == Door::shim || container->door == Door::adopted ? spec : Json();
     const bool reused = take_out_earlier_grant(spec);
     if (reused) container = read_container(spec, path_);
+    take_docker_request(spec, *container);
 
     std::optional<Grant> grant;
     if (concerns_us(*container)) {
@@ -54,6 +57,10 @@ class BundleEditor {
                             identity_of(*container, call_.container_id, getpid(), Door::shim));
     }
     if (grant) std::ranges::for_each(grant->notes, [&](const std::string& note) { warn(call_, note); });
+    if (call_.restores) {
+      if (grant) judge_restore(*grant);
+      return;
+    }
     try {
       const bool added = grant && !grant->hands_off && add(spec, *container, *grant);
       if (reused ? spec != found : added) write(spec);
@@ -64,6 +71,12 @@ class BundleEditor {
   }
 
  private:
+  // CRIU rebuilds the container's mounts after the hooks have run, and crun runs none.
+  void judge_restore(const Grant& grant) const {
+    if (grant.insists()) fail("{}", kNoRestore);
+    if (!grant.gpus.empty()) warn(call_, "left as the engine made it: it is restored, so its GPUs are not booked");
+  }
+
   bool add(Json& spec, const Container& container, const Grant& grant) const {
     if (path_ != bundle_config_ && real_path(path_) != real_path(bundle_config_)) {
       fail("the hook reads only the bundle's config.json, so a GPU container cannot use --config {}", quote(path_));
@@ -106,7 +119,7 @@ int main(int argc, char** argv) {
                              known ? "the runtime last read" : "the default", settings.error));
     }
     refuse_endless_loop(runtime);
-    if (call.creates) BundleEditor(call, paths, settings, runtime).edit();
+    if (call.creates || call.restores) BundleEditor(call, paths, settings, runtime).edit();
     argv[0] = runtime.data();
     execv(argv[0], argv);
     fail_errno("cannot run {}", printable(runtime));

@@ -2,11 +2,13 @@
 
 #include <algorithm>
 
+#include "core/config/selector.hpp"
 #include "core/grant/spec_signs.hpp"
 #include "core/start/engine_file.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
+#include "core/sys/text.hpp"
 
 namespace rocport::inline core {
 namespace {
@@ -25,6 +27,17 @@ Json read_docker_record(const Container& container, const char* name) {
     }
   }
   return {};
+}
+
+std::vector<std::string_view> selectors_in(const Json& variables) {
+  // In the record, the bare name is a variable that the user has unset.
+  constexpr std::string_view prefix = "AMD_VISIBLE_DEVICES=";
+  std::vector<std::string_view> selectors;
+  for (const Json& variable : variables) {
+    const std::string_view text = variable.is_string() ? variable.get_ref<const std::string&>() : std::string_view();
+    if (text.starts_with(prefix)) selectors.push_back(trim(text.substr(prefix.size())));
+  }
+  return selectors;
 }
 
 }  // namespace
@@ -47,6 +60,28 @@ bool docker_names_gpu_nodes(const Container& container) {
     const std::string path = clean_path(text_member(device, "PathOnHost"));
     return path == kKfdPath || is_within(path, "/dev/dri");
   });
+}
+
+std::optional<std::string> selector_added_by_docker(const Json& spec_variables, const Json& recorded_variables) {
+  const std::vector<std::string_view> selectors = selectors_in(spec_variables);
+  const std::size_t recorded = selectors_in(recorded_variables).size();
+  if (selectors.size() <= recorded) return std::nullopt;
+  std::vector<std::string> added;
+  for (std::size_t at = recorded; at < selectors.size(); ++at) {
+    if (lower_case(selectors[at]) == "all") return "all";
+    if (!asks_for_nothing(selectors[at])) added.emplace_back(selectors[at]);
+  }
+  return join(added, ",");
+}
+
+void take_docker_request(const Json& spec, Container& container) {
+  if (!container.variables.contains("AMD_VISIBLE_DEVICES")) return;
+  const Json record = read_docker_record(container, "config.v2.json");
+  const Json& config = member(record, "Config");
+  if (!config.is_object()) return;
+  if (auto selector = selector_added_by_docker(member(member(spec, "process"), "env"), member(config, "Env"))) {
+    container.annotations.try_emplace("rocport.gpus", std::move(*selector));
+  }
 }
 
 EngineNames read_docker_names(const Container& container) {

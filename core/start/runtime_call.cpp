@@ -11,8 +11,10 @@ namespace {
 
 constexpr std::array<std::string_view, 7> kGlobalsWithValue = {"log",  "log-format", "log-level",     "root",
                                                                "criu", "rootless",   "cgroup-manager"};
-constexpr std::array<std::string_view, 8> kCreateFlagsWithValue = {
-    "b", "f", "bundle", "config", "console-socket", "pid-file", "pidfd-socket", "preserve-fds"};
+constexpr std::array<std::string_view, 14> kCreateFlagsWithValue = {
+    "b", "f", "bundle", "config", "console-socket", "pid-file", "pidfd-socket", "preserve-fds",
+    // Only `restore` has these.
+    "image-path", "work-path", "empty-ns", "manage-cgroups-mode", "lsm-profile", "lsm-mount-context"};
 
 struct Flag {
   std::string_view name;
@@ -77,7 +79,7 @@ RuntimeCall parse_runtime_call(const std::vector<std::string_view>& arguments) {
     if (flag->name == "log-format") call.json_log = flag->value == "json";
   }
   const std::string_view verb = reader.take_word();
-  if (verb != "create" && verb != "run") return call;
+  if (verb != "create" && verb != "run" && verb != "restore") return call;
   while (!reader.done()) {
     // runc also takes flags after the id.
     const auto flag = reader.take_flag(kCreateFlagsWithValue);
@@ -91,7 +93,7 @@ RuntimeCall parse_runtime_call(const std::vector<std::string_view>& arguments) {
       call.config = flag->value;
     }
   }
-  call.creates = !call.container_id.empty();
+  (verb == "restore" ? call.restores : call.creates) = !call.container_id.empty();
   return call;
 }
 

@@ -10,6 +10,8 @@ namespace rocport::inline core {
 struct RuntimeCall {
   // `create` or `run`, and no call for help.
   bool creates = false;
+  // The same for `restore`, which makes a container from a checkpoint.
+  bool restores = false;
   std::string bundle = ".";
   // crun's --config.
   std::string config;

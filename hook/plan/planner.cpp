@@ -9,7 +9,9 @@
 #include "core/start/docker_record.hpp"
 #include "core/start/engine_names.hpp"
 #include "core/start/resolve.hpp"
+#include "core/start/unserved.hpp"
 #include "core/sys/error.hpp"
+#include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
@@ -42,12 +44,20 @@ bool has_host_rocm_already(const Image& image, const Container& container) {
   });
 }
 
+// Such runtimes call the hook too, with a process that is not the container's or has none of its mounts yet.
+void require_served_runtime(const PlannerInput& input) {
+  auto command = read_attribute(fmt::format("{}/{}/cmdline", input.paths.proc, input.runtime_pid)).value_or("");
+  if (command.ends_with('\0')) command.pop_back();
+  if (const std::string_view cause = why_unserved(split(command, '\0')); !cause.empty()) fail("{}", cause);
+}
+
 class Planner {
  public:
   Planner(const PlannerInput& input, const Container& container, const Grant& grant, StartPlan& plan)
       : input_(input), container_(container), grant_(grant), plan_(plan) {}
 
   void plan(const Settings& settings) {
+    require_served_runtime(input_);
     if (!input_.process) throw Error(input_.process_trouble);
     const ContainerProcess& process = *input_.process;
     const std::string root =
@@ -126,7 +136,8 @@ StartPlan plan_start(const PlannerInput& input) {
   const OciState& state = input.state;
   // Static, so that the child's exit frees the tree in one step.
   static Json spec;
-  const std::optional<Container> container = parse_spec(input.text, input.bundle + "/config.json", spec);
+  std::optional<Container> container = parse_spec(input.text, input.bundle + "/config.json", spec);
+  if (container) take_docker_request(spec, *container);
   if (!container || !concerns_us(*container)) return {};
   // Both shims rewrote the one config.json, so the runtime may have read other nodes than we do.
   if (!container->picked_for.empty() && container->picked_for != state.id) {

@@ -12,6 +12,8 @@ namespace rocport::hook {
 struct PlannerInput {
   const HostPaths& paths;
   const OciState& state;
+  // The hook's parent.
+  pid_t runtime_pid;
   std::string bundle;
   // Of its config.json.
   std::string text;

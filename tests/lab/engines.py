@@ -51,12 +51,13 @@ class Docker(_Engine):
     client = ("/usr/bin/docker",)
     WITH_SHIM: Mapping[str, Any] = {"runtimes": {"rocport": {"path": SHIM}}, "features": {"cdi": True}}
 
-    def __init__(self, host: Host, settings: Mapping[str, Any] | None = WITH_SHIM) -> None:
+    def __init__(self, host: Host, settings: Mapping[str, Any] | None = WITH_SHIM,
+                 env: Mapping[str, str] | None = None) -> None:
         super().__init__(host)
         if settings is not None:
             host.write("/etc/docker/daemon.json", json.dumps(settings))
         self.daemon = host.spawn("dockerd", "--iptables=false", "--ip6tables=false", "--bridge=none",
-                                 "--ip-forward=false", "--shutdown-timeout=1")
+                                 "--ip-forward=false", "--shutdown-timeout=1", env=env)
         self.daemon.wait_for_log("API listen on")
 
 
