@@ -47,17 +47,12 @@ Finding judge_gpus_flag(const GpusFlagFacts& facts) {
                  "remove AMD's container toolkit, then " + make_default);
   }
   // Docker only logs that CDI failed, and sets the variable instead.
-  if (facts.has_amd_program && !(has_shim && facts.accept_variables)) {
-    const std::string mend = facts.accept_variables ? make_default
-                             : has_shim             ? "set accept_variables = true"
-                                                    : "set accept_variables = true, " + make_default;
+  if (facts.has_amd_program && !has_shim) {
     return found(Level::warning,
                  fmt::format("`--gpus` starts a container with no GPU and no error{}: Docker finds {} and sets "
-                             "AMD_VISIBLE_DEVICES, {}",
-                             tries_cdi && facts.cdi_works ? " if the CDI spec lacks a name" : "", kAmdProgram,
-                             facts.accept_variables ? "which the default runtime ignores"
-                                                    : "which accept_variables = false ignores"),
-                 fmt::format("{}; or remove rocport-amd-compat, restart Docker{}", mend,
+                             "AMD_VISIBLE_DEVICES, which the default runtime ignores",
+                             tries_cdi && facts.cdi_works ? " if the CDI spec lacks a name" : "", kAmdProgram),
+                 fmt::format("{}; or remove rocport-amd-compat, restart Docker{}", make_default,
                              tries_cdi ? " and leave `--gpus` to CDI" : " and " + facts.instead));
   }
   if (tries_cdi && facts.cdi_works) return found(Level::ok, "Docker's `--gpus` uses the CDI spec");
@@ -67,9 +62,8 @@ Finding judge_gpus_flag(const GpusFlagFacts& facts) {
                  "see the findings on cdi");
   }
   return found(Level::note, fmt::format("this Docker takes `--gpus` only if it finds {} at its start", kAmdProgram),
-               !facts.accept_variables ? facts.instead
-                                       : fmt::format("install rocport-amd-compat, {}; or {}",
-                                                     has_shim ? "and restart Docker" : make_default, facts.instead));
+               fmt::format("install rocport-amd-compat, {}; or {}", has_shim ? "and restart Docker" : make_default,
+                           facts.instead));
 }
 
 void check_gpus_flag(HostReport& host, Diagnosis& diagnosis) {
@@ -84,7 +78,6 @@ void check_gpus_flag(HostReport& host, Diagnosis& diagnosis) {
       .cdi_works = host.finds_spec(*docker),
       .has_amd_program = find_system_program(kAmdProgram).has_value(),
       .default_runtime = default_runtime_of(*docker),
-      .accept_variables = host.settings().accept_variables,
       .instead = docker->knows_cdi() ? "use `--device amd.com/gpu=all`" : "use " + host.shim_options(*docker),
   });
   host.gpus_flag_should_work = finding.level == Level::ok;

@@ -19,7 +19,6 @@ struct GpusFlagFacts {
   bool has_amd_program = false;
   enum class Runtime { other, shim, amds };
   Runtime default_runtime = Runtime::other;
-  bool accept_variables = true;
   // Another way to ask for a GPU, as advice.
   std::string instead;
 };

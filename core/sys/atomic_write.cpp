@@ -7,7 +7,7 @@
 
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
-#include "core/sys/old_kernel.hpp"
+#include "core/sys/new_calls.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport::inline core {
@@ -16,7 +16,7 @@ namespace {
 // Hidden, and with an ending that no engine loads from a drop-in folder.
 std::string temporary_name() {
   std::uint64_t random = 0;
-  if (getrandom(&random, sizeof random, GRND_INSECURE) < 0) {
+  if (getrandom(&random, sizeof random, new_call::kInsecureRandom) < 0) {
     if (errno == EINVAL || errno == ENOSYS) fail_on_old_kernel("getrandom's GRND_INSECURE");
     fail_errno("cannot name a temporary file");
   }

@@ -8,7 +8,6 @@
 
 #include "core/sys/error.hpp"
 #include "core/sys/new_calls.hpp"
-#include "core/sys/old_kernel.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport::inline core {

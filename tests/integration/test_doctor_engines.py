@@ -73,7 +73,7 @@ def test_the_gpus_flag_is_ok_exactly_when_it_gives_a_gpu(new_host):
     docker.start(["--gpus=1"], images.busybox(host))
     assert ["/dev/kfd, /dev/dri/renderD129 as nobody gave ENXIO" in each for each in trial()] == [True]
     host.write(SETTINGS, "accept_variables = false\n")
-    assert verdicts(docker) == (False, ["warning"])
+    assert verdicts(docker) == (True, ["ok"])
 
 
 def test_the_gpus_flag_follows_dockers_version(host):

@@ -52,7 +52,8 @@ class BookedHost {
 
   std::size_t files() const { return list_directory(holdings_folder(paths)).size(); }
 
-  Scratch scratch;
+  // Ended holdings are kept only while a quarter of the file system is free, which a disk need not be.
+  Scratch scratch{"/dev/shm"};
   HostPaths paths{.proc = scratch.path("proc"), .run = scratch.path("run"), .state = scratch.path("state")};
   Settings settings{.pools = {{.gpus = parse_selector("0"), .policy = {.exclusive = true}}}};
 
