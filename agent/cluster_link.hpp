@@ -14,10 +14,15 @@ namespace rocport::agent {
 
 constexpr const char* kDefaultKubeconfig = "/etc/rocport/kubeconfig";
 
+struct LoginHelper;
+
 struct ClusterOptions {
   std::string kubeconfig;
+  // From start_login().
+  std::shared_ptr<LoginHelper> login;
   std::string node_name;
-  std::string kubelet_folder = kDefaultKubeletFolder;
+  // Empty to look in the usual places.
+  std::string kubelet_folder;
   // Where `kubectl rocport usage` finds its service account and the roster, and how it reaches us.
   std::string usage_namespace = "rocport";
   std::string usage_account = "rocport-usage";
@@ -50,7 +55,9 @@ class ClusterLink {
   virtual std::string refuse_reader(const std::function<std::string_view(const char* name)>& header) = 0;
 };
 
-// Of cluster/, or in a build without Kubernetes of alone/, where it is null. It starts a thread.
+// Both are of cluster/, or in a build without Kubernetes of alone/, where they give null. The first forks the helper
+// that runs a kubeconfig's credential plugin. The second starts a thread.
+std::shared_ptr<LoginHelper> start_login(const ClusterOptions& options);
 std::unique_ptr<ClusterLink> link_to_cluster(const ClusterOptions& options, Tasks& tasks);
 
 }  // namespace rocport::agent

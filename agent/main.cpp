@@ -82,6 +82,7 @@ void run_agent(AgentOptions options) {
   node::Service service;
   const http::Listener listener = http::listen_on(options.listen);
   options.port = parse_number<unsigned>(listener.address.substr(listener.address.rfind(':') + 1)).value_or(0);
+  options.login = start_login(options);
   node::confine_service();
 
   const HostPaths paths;
@@ -127,7 +128,8 @@ void define_agent(CLI::App& command) {
                      fmt::format("Credentials for the API server; else {}, else the pod's own", kDefaultKubeconfig));
   command.add_option("--node-name", options.node_name, "This node's name; else DS_NODE_NAME, else the host's name")
       ->capture_default_str();
-  command.add_option("--kubelet-dir", options.kubelet_folder, "The kubelet's root folder")->capture_default_str();
+  command.add_option("--kubelet-dir", options.kubelet_folder,
+                     "The kubelet's root folder; else /var/lib/kubelet, or that of k0s or MicroK8s");
   command
       .add_option("--usage-namespace", options.usage_namespace,
                   "The namespace of the roster and the service account of `kubectl rocport usage`")

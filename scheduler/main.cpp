@@ -4,6 +4,7 @@
 #include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
+#include "kube/api/login.hpp"
 #include "node/daemon/service.hpp"
 #include "scheduler/extender.hpp"
 
@@ -46,7 +47,9 @@ void run_extender(const ExtenderOptions& options) {
                     "--tls-key and --client-ca",
                     listener.address));
   }
-  kube::ApiClient api(kube::find_api_access(options.kubeconfig));
+  kube::ApiAccess access = kube::find_api_access(options.kubeconfig);
+  if (access.plugin) access.login = std::make_shared<kube::Login>(options.kubeconfig, node::confine_helper);
+  kube::ApiClient api(access);
   node::confine_service();
 
   Cluster cluster;

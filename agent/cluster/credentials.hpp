@@ -5,17 +5,32 @@
 
 #include "agent/cluster_link.hpp"
 #include "core/sys/files.hpp"
-#include "kube/api/access.hpp"
+#include "kube/api/login.hpp"
 
 namespace rocport::agent {
 
-// They may appear, or be mended, while the agent runs. `kubeconfig` is the flag's value.
-inline bool has_credentials(const std::string& kubeconfig) {
-  return !kubeconfig.empty() || status_of(kDefaultKubeconfig) || std::getenv("KUBERNETES_SERVICE_HOST") != nullptr;
+// Under a name that a build without Kubernetes can mention.
+struct LoginHelper : kube::Login {
+  using Login::Login;
+};
+
+inline std::string kubeconfig_path(const ClusterOptions& options) {
+  return options.kubeconfig.empty() ? kDefaultKubeconfig : options.kubeconfig;
 }
 
-inline kube::ApiAccess read_credentials(const std::string& kubeconfig) {
-  return kube::find_api_access(kubeconfig.empty() && status_of(kDefaultKubeconfig) ? kDefaultKubeconfig : kubeconfig);
+inline bool has_kubeconfig(const ClusterOptions& options) {
+  return !options.kubeconfig.empty() || status_of(kDefaultKubeconfig);
+}
+
+// They may appear, or be mended, while the agent runs.
+inline bool has_credentials(const ClusterOptions& options) {
+  return has_kubeconfig(options) || std::getenv("KUBERNETES_SERVICE_HOST") != nullptr;
+}
+
+inline kube::ApiAccess read_credentials(const ClusterOptions& options) {
+  kube::ApiAccess access = kube::find_api_access(has_kubeconfig(options) ? kubeconfig_path(options) : "");
+  access.login = options.login;
+  return access;
 }
 
 }  // namespace rocport::agent

@@ -6,6 +6,7 @@
 #include "kube/kubelet/watch.hpp"
 #include "kube/node_report.hpp"
 #include "kube/usage_access.hpp"
+#include "node/daemon/service.hpp"
 
 namespace rocport::agent {
 namespace {
@@ -52,7 +53,11 @@ class KubernetesLink : public ClusterLink {
   bool has_kubelet() override { return kubelet_.present(); }
 
   std::optional<KubeletAnswer> ask_kubelet(const node::NodeSnapshot& node) override {
-    if (!kubelet_.present()) return std::nullopt;
+    if (!kubelet_.present()) {
+      const std::string trouble = kubelet_.why_out_of_reach();
+      if (std::exchange(out_of_reach_, !trouble.empty()) || out_of_reach_) tasks_.report("kubelet", trouble);
+      return std::nullopt;
+    }
     const kube::GpuNames names = names_by_plugin_id(node);
     if (!names.empty() || directory_) follow_credentials();
     KubeletAnswer answer{.pods = directory_ ? directory_->pods() : PodsByUid()};
@@ -91,10 +96,10 @@ class KubernetesLink : public ClusterLink {
   std::string refuse_reader(const std::function<std::string_view(const char* name)>& header) override {
     const std::string_view token = header(kube::kUsageTokenHeader);
     if (token.empty()) return "this needs a token; use `kubectl rocport usage`";
-    if (!has_credentials(options_.kubeconfig)) return "the agent has no credentials with which to check the token";
+    if (!has_credentials(options_)) return "the agent has no credentials with which to check the token";
     // Anyone can send a token, and must not set the API server's load by that.
     const std::scoped_lock lock(review_mutex_);
-    kube::ApiClient api(read_credentials(options_.kubeconfig));
+    kube::ApiClient api(read_credentials(options_));
     return refuse_usage_reader(api, options_.node_name, token);
   }
 
@@ -103,9 +108,9 @@ class KubernetesLink : public ClusterLink {
 
   // Trouble with them is the publisher's to tell.
   void follow_credentials() {
-    if (Clock::now() < credentials_due_ || !has_credentials(options_.kubeconfig)) return;
+    if (Clock::now() < credentials_due_ || !has_credentials(options_)) return;
     try {
-      const kube::ApiAccess access = read_credentials(options_.kubeconfig);
+      const kube::ApiAccess access = read_credentials(options_);
       credentials_due_ = Clock::now() + kCredentialsInterval;
       if (directory_ && access == access_) return;
       access_ = access;
@@ -120,6 +125,7 @@ class KubernetesLink : public ClusterLink {
   const std::string usage_address_;
   Tasks& tasks_;
   kube::KubeletWatch kubelet_;
+  bool out_of_reach_ = false;
   kube::ApiAccess access_;
   Clock::time_point credentials_due_;
   std::optional<PodDirectory> directory_;
@@ -128,6 +134,10 @@ class KubernetesLink : public ClusterLink {
 };
 
 }  // namespace
+
+std::shared_ptr<LoginHelper> start_login(const ClusterOptions& options) {
+  return std::make_shared<LoginHelper>(kubeconfig_path(options), node::confine_helper);
+}
 
 std::unique_ptr<ClusterLink> link_to_cluster(const ClusterOptions& options, Tasks& tasks) {
   return std::make_unique<KubernetesLink>(options, tasks);

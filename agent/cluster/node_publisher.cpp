@@ -65,11 +65,7 @@ Json node_patch(const Json& metadata, const DesiredNodeMetadata& desired) {
 }
 
 NodePublisher::NodePublisher(const ClusterOptions& options, Tasks& tasks)
-    : kubeconfig_(options.kubeconfig),
-      node_name_(options.node_name),
-      roster_namespace_(options.usage_namespace),
-      tasks_(tasks),
-      thread_([this] { run(); }) {}
+    : options_(options), tasks_(tasks), thread_([this] { run(); }) {}
 
 NodePublisher::~NodePublisher() {
   {
@@ -107,7 +103,7 @@ void NodePublisher::run() {
     lock.unlock();
     if (Clock::now() >= reread_at) metadata = nullptr;
     if (metadata.is_null()) reread_at = Clock::now() + kRereadInterval;
-    const bool published = has_credentials(kubeconfig_) && tasks_.attempt("node", [&] { publish(metadata, desired); });
+    const bool published = has_credentials(options_) && tasks_.attempt("node", [&] { publish(metadata, desired); });
     if (published) send_events();
     if (published && desired.has_gpus) join_roster();
     lock.lock();
@@ -125,13 +121,13 @@ void NodePublisher::run() {
 
 std::shared_ptr<kube::ApiClient> NodePublisher::connect() {
   const std::scoped_lock lock(mutex_);
-  if (!client_) client_ = std::make_shared<kube::ApiClient>(read_credentials(kubeconfig_));
+  if (!client_) client_ = std::make_shared<kube::ApiClient>(read_credentials(options_));
   if (stopping_) client_->stop();
   return client_;
 }
 
 void NodePublisher::publish(Json& metadata, const DesiredNodeMetadata& desired) {
-  const std::string path = "/api/v1/nodes/" + kube::url_encoded(node_name_);
+  const std::string path = "/api/v1/nodes/" + kube::url_encoded(options_.node_name);
   const auto client = connect();
   try {
     if (metadata.is_null()) metadata = member(client->get(path), "metadata");
@@ -141,11 +137,11 @@ void NodePublisher::publish(Json& metadata, const DesiredNodeMetadata& desired) 
       if (patch.is_null()) return;
       metadata = member(client->patch(path, patch), "metadata");
       const std::size_t labels = member(member(patch, "metadata"), "labels").size();
-      if (labels != 0) log_event("changed {} labels of node {}", labels, node_name_);
+      if (labels != 0) log_event("changed {} labels of node {}", labels, options_.node_name);
     }
   } catch (const kube::ApiError& error) {
     if (error.status() != 404) throw;
-    fail("the cluster has no node {}; if this node goes by another name, give it with --node-name", node_name_);
+    fail("the cluster has no node {}; if this node goes by another name, give it with --node-name", options_.node_name);
   }
 }
 
@@ -157,7 +153,7 @@ void NodePublisher::send_events() {
   for (const PodWarning& warning : warnings) {
     const std::string path =
         fmt::format("/api/v1/namespaces/{}/events", kube::url_encoded(warning.holder.pod_namespace));
-    tasks_.attempt("events", [&] { connect()->create(path, warning_event(warning, node_name_)); });
+    tasks_.attempt("events", [&] { connect()->create(path, warning_event(warning, options_.node_name)); });
   }
 }
 
@@ -166,8 +162,8 @@ void NodePublisher::join_roster() {
   if (month == roster_month_) return;
   tasks_.attempt("roster", [&] {
     try {
-      connect()->create(fmt::format("/api/v1/namespaces/{}/configmaps", kube::url_encoded(roster_namespace_)),
-                        kube::roster_entry(node_name_, month));
+      connect()->create(fmt::format("/api/v1/namespaces/{}/configmaps", kube::url_encoded(options_.usage_namespace)),
+                        kube::roster_entry(options_.node_name, month));
     } catch (const kube::ApiError& error) {
       // A cluster that wants no bill of its own need not let us.
       if (error.status() == 403 || error.status() == 404) {

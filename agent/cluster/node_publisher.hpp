@@ -47,9 +47,7 @@ class NodePublisher {
   void send_events();
   void join_roster();
 
-  const std::string kubeconfig_;
-  const std::string node_name_;
-  const std::string roster_namespace_;
+  const ClusterOptions options_;
   Tasks& tasks_;
   std::mutex mutex_;
   std::condition_variable news_;

@@ -7,6 +7,7 @@
 
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport::kube {
@@ -17,6 +18,10 @@ constexpr std::size_t kLargestKubeconfig = 16 * kMiB;
 // Go's clients take null for absent, and write it so.
 bool is_set(const YAML::Node& node) {
   return node.IsDefined() && !node.IsNull();
+}
+
+bool is_true(const YAML::Node& node) {
+  return is_set(node) && node.as<bool>();
 }
 
 std::string yaml_text(const YAML::Node& map, const std::string& key) {
@@ -53,6 +58,64 @@ void refuse_keys(const YAML::Node& entry, std::initializer_list<std::string> key
   }
 }
 
+Json yaml_as_json(const YAML::Node& node, std::size_t depth = 0) {
+  if (depth > kDeepestNesting) fail("its extension for the credential plugin is nested too deeply");
+  if (!is_set(node)) return nullptr;
+  if (node.IsScalar()) {
+    const bool has_quotes = node.Tag() == "!";
+    const Json plain = Json::parse(node.Scalar(), nullptr, false);
+    return !has_quotes && (plain.is_number() || plain.is_boolean()) ? plain : Json(node.Scalar());
+  }
+  Json json = node.IsMap() ? Json::object() : Json::array();
+  for (const auto& entry : node) {
+    if (node.IsMap()) json[entry.first.as<std::string>()] = yaml_as_json(entry.second, depth + 1);
+    if (!node.IsMap()) json.push_back(yaml_as_json(entry, depth + 1));
+  }
+  return json;
+}
+
+// What provideClusterInfo tells a plugin.
+Json cluster_info(const YAML::Node& cluster, const ApiAccess& access) {
+  Json info;
+  info["server"] = access.server;
+  if (!access.tls_server_name.empty()) info["tls-server-name"] = access.tls_server_name;
+  if (!access.verify_server) info["insecure-skip-tls-verify"] = true;
+  if (const std::string pem = access.authority.read(); !pem.empty()) {
+    info["certificate-authority-data"] =
+        YAML::EncodeBase64(reinterpret_cast<const unsigned char*>(pem.data()), pem.size());
+  }
+  for (const YAML::Node& entry : cluster["extensions"]) {
+    if (yaml_text(entry, "name") != "client.authentication.k8s.io/exec") continue;
+    info["config"] = yaml_as_json(entry["extension"]);
+  }
+  return info;
+}
+
+CredentialPlugin plugin_named(const YAML::Node& exec, const YAML::Node& cluster, const ApiAccess& access,
+                              const std::string& folder) {
+  const std::string program = yaml_text(exec, "command");
+  if (program.empty()) fail("its exec has no command");
+  CredentialPlugin plugin{.command = {contains(program, "/") ? file_named(exec, "command", folder) : program},
+                          .api_version = yaml_text(exec, "apiVersion"),
+                          .install_hint = yaml_text(exec, "installHint")};
+  const std::string version = "client.authentication.k8s.io/v1";
+  if (plugin.api_version != version && plugin.api_version != version + "beta1") {
+    fail("its exec has the apiVersion {}; use {} or {}beta1", quote(plugin.api_version), version, version);
+  }
+  if (yaml_text(exec, "interactiveMode") == "Always") fail("its exec needs a terminal, which a service does not have");
+  for (const YAML::Node& argument : exec["args"]) plugin.command.push_back(argument.as<std::string>());
+  for (const YAML::Node& each : exec["env"]) {
+    plugin.variables.push_back(yaml_text(each, "name") + "=" + yaml_text(each, "value"));
+  }
+  Json request;
+  request["kind"] = "ExecCredential";
+  request["apiVersion"] = plugin.api_version;
+  request["spec"]["interactive"] = false;
+  if (is_true(exec["provideClusterInfo"])) request["spec"]["cluster"] = cluster_info(cluster, access);
+  plugin.variables.push_back("KUBERNETES_EXEC_INFO=" + dump_json(request));
+  return plugin;
+}
+
 ApiAccess current_context(const YAML::Node& root, const std::string& folder) {
   const std::string current = root.IsMap() ? yaml_text(root, "current-context") : "";
   if (current.empty()) fail("it has no current-context; set one with kubectl config use-context");
@@ -60,19 +123,23 @@ ApiAccess current_context(const YAML::Node& root, const std::string& folder) {
   const YAML::Node cluster = named_entry(root, "cluster", yaml_text(context, "cluster"));
   const std::string user_name = yaml_text(context, "user");
   const YAML::Node user = user_name.empty() ? YAML::Node(YAML::NodeType::Map) : named_entry(root, "user", user_name);
-  refuse_keys(cluster, {"proxy-url", "tls-server-name"}, "give the server under a name that its certificate has");
-  refuse_keys(user, {"exec", "auth-provider", "username", "as"}, "give a token, a tokenFile or a client certificate");
+  refuse_keys(cluster, {"proxy-url"}, "name the proxy in the variable HTTPS_PROXY");
+  refuse_keys(user, {"auth-provider", "username", "as"}, "give a token, a tokenFile, a client certificate or exec");
 
-  const YAML::Node unverified = cluster["insecure-skip-tls-verify"];
   ApiAccess access{.server = yaml_text(cluster, "server"),
                    .authority = pem_named(cluster, "certificate-authority", folder),
-                   .verify_server = !is_set(unverified) || !unverified.as<bool>(),
+                   .verify_server = !is_true(cluster["insecure-skip-tls-verify"]),
+                   .tls_server_name = yaml_text(cluster, "tls-server-name"),
                    .token = {.bytes = yaml_text(user, "token"), .file = file_named(user, "tokenFile", folder)},
                    .certificate = pem_named(user, "client-certificate", folder),
                    .key = pem_named(user, "client-key", folder)};
   while (access.server.ends_with('/')) access.server.pop_back();
   if (!access.server.starts_with("https://") && !access.server.starts_with("http://")) {
     fail("its server {} does not start with https://", quote(access.server));
+  }
+  // As with kubectl, a token or a certificate in the file outranks the plugin.
+  if (is_set(user["exec"]) && access.token == Credential() && access.certificate == Credential()) {
+    access.plugin = plugin_named(user["exec"], cluster, access, folder);
   }
   return access;
 }

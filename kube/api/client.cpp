@@ -10,6 +10,8 @@
 #include "core/sys/fd.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
+#include "kube/api/login.hpp"
+#include "kube/api/route.hpp"
 
 namespace rocport::kube {
 namespace {
@@ -19,6 +21,7 @@ constexpr std::chrono::seconds kRequestTimeout{30};
 constexpr std::chrono::seconds kLongestRetryAfter{10};
 constexpr int kThrottledAttempts = 5;
 constexpr int kItemsInPage = 250;
+constexpr long kUnauthorized = 401;
 constexpr int kNotFound = 404;
 constexpr long kTooManyRequests = 429;
 
@@ -80,16 +83,11 @@ struct Receiver {
 
 // One connection, kept open between requests. The multi handle is what lets another thread interrupt it.
 struct Connection {
+  Route route;
   std::unique_ptr<CURLM, decltype(&curl_multi_cleanup)> multi{curl_multi_init(), curl_multi_cleanup};
   std::unique_ptr<CURL, decltype(&curl_easy_cleanup)> easy{curl_easy_init(), curl_easy_cleanup};
   bool busy = false;
 };
-
-void set_pem(CURL* handle, CURLoption option, const Credential& credential) {
-  std::string pem = credential.read();
-  curl_blob blob{pem.data(), pem.size(), CURL_BLOB_COPY};
-  if (!pem.empty()) curl_easy_setopt(handle, option, &blob);
-}
 
 [[noreturn]] void throw_refusal(const Call& call, long status, std::string_view body) {
   const Json answer = Json::accept(body) ? parse_json(body, "the API server's answer") : Json();
@@ -113,10 +111,15 @@ class ApiClient::Transport {
 
   std::string perform(const Call& call) {
     for (int attempt = 1;; ++attempt) {
-      const auto connection = borrow();
+      const Identity identity = present_identity();
+      const auto connection = borrow(access_.authority.read(), identity.certificate);
       Receiver receiver{.call = call, .handle = connection->easy.get()};
-      exchange(*connection, receiver);
+      exchange(*connection, identity, receiver);
       if (is_success(receiver.status())) return std::move(receiver.bytes);
+      if (receiver.status() == kUnauthorized && access_.plugin) {
+        access_.login->forget(identity);
+        if (attempt == 1) continue;
+      }
       curl_off_t seconds = 0;
       curl_easy_getinfo(receiver.handle, CURLINFO_RETRY_AFTER, &seconds);
       if (receiver.status() != kTooManyRequests || attempt == kThrottledAttempts ||
@@ -139,11 +142,17 @@ class ApiClient::Transport {
   }
 
  private:
-  // An idle connection, which is idle again once the pointer goes.
-  std::shared_ptr<Connection> borrow() {
+  // An idle connection, which is idle again once the pointer goes. libcurl would go on with a certificate or an
+  // authority that has been replaced, so the connections that have one are closed.
+  std::shared_ptr<Connection> borrow(const std::string& authority, const std::string& certificate) {
     const std::lock_guard lock(mutex_);
+    std::erase_if(connections_,
+                  [&](const auto& each) { return !each->busy && !each->route.has(authority, certificate); });
     auto idle = std::ranges::find_if(connections_, [](const auto& each) { return !each->busy; });
-    if (idle == connections_.end()) idle = connections_.insert(idle, std::make_unique<Connection>());
+    if (idle == connections_.end()) {
+      idle =
+          connections_.insert(idle, std::make_unique<Connection>(Connection{Route(access_, authority, certificate)}));
+    }
     (*idle)->busy = true;
     return {idle->get(), [this](Connection* connection) {
               const std::lock_guard returning(mutex_);
@@ -156,24 +165,13 @@ class ApiClient::Transport {
     return stopped_;
   }
 
-  void set_access(CURL* handle) const {
-    if (!access_.socket.empty()) curl_easy_setopt(handle, CURLOPT_UNIX_SOCKET_PATH, access_.socket.c_str());
-    set_pem(handle, CURLOPT_CAINFO_BLOB, access_.authority);
-    if (!access_.authority.bytes.empty() || !access_.authority.file.empty()) {
-      curl_easy_setopt(handle, CURLOPT_CAPATH, nullptr);
-    }
-    curl_easy_setopt(handle, CURLOPT_SSL_VERIFYPEER, access_.verify_server ? 1L : 0L);
-    curl_easy_setopt(handle, CURLOPT_SSL_VERIFYHOST, access_.verify_server ? 2L : 0L);
-    set_pem(handle, CURLOPT_SSLCERT_BLOB, access_.certificate);
-    set_pem(handle, CURLOPT_SSLKEY_BLOB, access_.key);
-    const std::string token(trim(access_.token.read()));
-    if (token.empty()) return;
-    if (printable(token) != token) fail("the token for {} has a control character in it", access_.server);
-    curl_easy_setopt(handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    curl_easy_setopt(handle, CURLOPT_XOAUTH2_BEARER, token.c_str());
+  Identity present_identity() {
+    if (!access_.plugin) return {access_.token.read(), access_.certificate.read(), access_.key.read()};
+    if (!access_.login) fail("this program runs no credential plugin");
+    return access_.login->identity(access_, [this](std::chrono::milliseconds duration) { return pause(duration); });
   }
 
-  void exchange(Connection& connection, Receiver& receiver) {
+  void exchange(Connection& connection, const Identity& identity, Receiver& receiver) {
     const Call& call = receiver.call;
     CURL* handle = connection.easy.get();
     const std::unique_ptr<curl_slist, decltype(&curl_slist_free_all)> headers(
@@ -181,8 +179,7 @@ class ApiClient::Transport {
     if (!call.header.empty()) curl_slist_append(headers.get(), call.header.c_str());
     std::string detail(CURL_ERROR_SIZE, '\0');
     curl_easy_reset(handle);
-    set_access(handle);
-    curl_easy_setopt(handle, CURLOPT_URL, (access_.server + call.path).c_str());
+    connection.route.apply(handle, call.path, identity, headers.get());
     curl_easy_setopt(handle, CURLOPT_CUSTOMREQUEST, call.method);
     if (!call.body.empty()) curl_easy_setopt(handle, CURLOPT_POSTFIELDS, call.body.c_str());
     curl_easy_setopt(handle, CURLOPT_HTTPHEADER, headers.get());

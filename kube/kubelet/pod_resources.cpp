@@ -3,16 +3,38 @@
 #include <grpcpp/create_channel.h>
 #include <podresources.grpc.pb.h>
 
+#include "core/host/paths.hpp"
 #include "core/sys/error.hpp"
-#include "core/sys/fd.hpp"
+#include "core/sys/files.hpp"
 
 namespace rocport::kube {
+namespace {
+
+constexpr const char* kPodResourcesSocket = "/pod-resources/kubelet.sock";
+
+}  // namespace
+
+std::vector<std::string> known_kubelet_roots() {
+  return {kDefaultKubeletFolder, "/var/lib/k0s/kubelet", "/var/snap/microk8s/common/var/lib/kubelet"};
+}
+
+std::optional<std::string> find_kubelet_root(const std::vector<std::string>& roots) {
+  std::optional<std::string> found;
+  std::time_t newest = 0;
+  for (const std::string& root : roots) {
+    const auto status = status_of(root + kPodResourcesSocket);
+    if (!status || (found && status->st_mtim.tv_sec <= newest)) continue;
+    found = root;
+    newest = status->st_mtim.tv_sec;
+  }
+  return found;
+}
 
 struct PodResources::Connection {
   std::unique_ptr<v1::PodResourcesLister::Stub> stub;
 };
 
-PodResources::PodResources(std::string socket) : socket_(std::move(socket)) {}
+PodResources::PodResources(const std::string& kubelet_root) : socket_(kubelet_root + kPodResourcesSocket) {}
 PodResources::~PodResources() = default;
 
 PodListing PodResources::list() {

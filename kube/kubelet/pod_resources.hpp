@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -21,10 +22,16 @@ struct PodListing {
   std::set<std::string> pods;
 };
 
+// Where kubelets have their root folder unless told otherwise: that of most, k0s's and MicroK8s's.
+std::vector<std::string> known_kubelet_roots();
+
+// The one of `roots` with the newest pod-resources socket, since a kubelet that is removed leaves its own behind.
+std::optional<std::string> find_kubelet_root(const std::vector<std::string>& roots);
+
 // The client of the kubelet's pod-resources API.
 class PodResources {
  public:
-  explicit PodResources(std::string socket);
+  explicit PodResources(const std::string& kubelet_root);
   ~PodResources();
 
   // Fails if the kubelet does not answer within two seconds.

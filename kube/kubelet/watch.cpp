@@ -109,18 +109,36 @@ bool CheckpointLag::has_old_uid(const Assignment& assignment) const {
 }
 
 KubeletWatch::KubeletWatch(const std::string& kubelet_folder)
-    : folder_(kubelet_folder), socket_(kubelet_folder + "/pod-resources/kubelet.sock"), resources_(socket_) {}
+    : roots_(kubelet_folder.empty() ? known_kubelet_roots() : std::vector{kubelet_folder}) {}
 
 bool KubeletWatch::present() {
-  present_ = present_ || status_of(socket_);
-  return present_;
+  if (!resources_) follow_root();
+  return resources_ != nullptr;
+}
+
+std::string KubeletWatch::why_out_of_reach() const {
+  // This socket is there whatever the kubelet's root.
+  if (!status_of(std::string(kDefaultKubeletFolder) + "/device-plugins/kubelet.sock")) return "";
+  return fmt::format(
+      "this node has a kubelet, but there is no pod-resources/kubelet.sock in {}, so pods are neither named nor "
+      "reported; give the kubelet's --root-dir as --kubelet-dir, or in the chart as node.kubeletFolder",
+      join(roots_, " or "));
+}
+
+void KubeletWatch::follow_root() {
+  const std::optional<std::string> root = find_kubelet_root(roots_);
+  if (!root || *root == folder_) return;
+  folder_ = *root;
+  resources_ = std::make_unique<PodResources>(folder_);
 }
 
 std::optional<std::vector<Assignment>> KubeletWatch::ask(const GpuNames& gpus, const LivePods& live) {
+  if (!present()) return std::nullopt;
   PodListing listing;
   try {
-    listing = resources_.list();
+    listing = resources_->list();
   } catch (const Error&) {
+    follow_root();
     doubted_until_ = std::chrono::steady_clock::now() + kKubeletWarmUp;
     throw;
   }

@@ -63,10 +63,13 @@ class CheckpointLag {
 // Follows what the kubelet has granted, across its restarts.
 class KubeletWatch {
  public:
+  // With no folder it looks in the known ones.
   explicit KubeletWatch(const std::string& kubelet_folder);
 
   // Whether this node has had a kubelet since we started.
   bool present();
+  // While it has not: the trouble, if a kubelet runs all the same, and else nothing.
+  std::string why_out_of_reach() const;
 
   // Fails while the kubelet does not answer, and gives nothing while its answer is not yet to be believed.
   std::optional<std::vector<Assignment>> ask(const GpuNames& gpus, const LivePods& live);
@@ -75,12 +78,13 @@ class KubeletWatch {
   bool has_stalled() const { return reading_.has_stalled(); }
 
  private:
+  void follow_root();
   void follow_checkpoint();
 
+  const std::vector<std::string> roots_;
+  // Both are empty until a kubelet has been found.
   std::string folder_;
-  std::string socket_;
-  kube::PodResources resources_;
-  bool present_ = false;
+  std::unique_ptr<PodResources> resources_;
   Errand<std::optional<std::string>> reading_;
   std::string checkpoint_text_;
   Checkpoint checkpoint_;

@@ -9,7 +9,7 @@
 
 #include <algorithm>
 #include <csignal>
-#include <cstring>
+#include <cstdlib>
 #include <memory>
 #include <vector>
 
@@ -22,7 +22,6 @@ namespace {
 
 // A list of what is allowed would break with every new release of gRPC, libcurl or the C library.
 constexpr std::string_view kForbiddenCalls =
-    "execve execveat "
     "mount umount2 mount_setattr move_mount open_tree fsopen fsconfig fsmount fspick pivot_root chroot "
     "setns unshare mknod mknodat open_by_handle_at "
 #ifndef __SANITIZE_ADDRESS__  // The leak check traces its own threads.
@@ -32,13 +31,13 @@ constexpr std::string_view kForbiddenCalls =
     "init_module finit_module delete_module kexec_load kexec_file_load reboot swapon swapoff acct "
     "add_key request_key keyctl settimeofday clock_settime iopl ioperm";
 
-void keep_only_capabilities(std::initializer_list<int> kept) {
+void drop_capabilities() {
   const std::unique_ptr<std::remove_pointer_t<cap_t>, int (*)(void*)> sets(cap_get_proc(), cap_free);
   if (!sets) fail_errno("cannot read this process's capabilities");
   for (cap_value_t capability = 0; capability < cap_max_bits(); ++capability) {
     cap_set_flag(sets.get(), CAP_INHERITABLE, 1, &capability, CAP_CLEAR);
-    if (std::ranges::count(kept, capability) != 0) continue;
-    // This needs CAP_SETPCAP. Without it the bounding set stays, and is of no use to a process that cannot exec.
+    // This needs CAP_SETPCAP. Without it the bounding set stays, and the seccomp filter's no_new_privs makes it
+    // useless.
     cap_drop_bound(capability);
     cap_set_flag(sets.get(), CAP_EFFECTIVE, 1, &capability, CAP_CLEAR);
     cap_set_flag(sets.get(), CAP_PERMITTED, 1, &capability, CAP_CLEAR);
@@ -46,11 +45,11 @@ void keep_only_capabilities(std::initializer_list<int> kept) {
   if (cap_set_proc(sets.get()) != 0) fail_errno("cannot drop capabilities");
 }
 
-void forbid_system_calls() {
+void forbid_system_calls(std::string_view names) {
   const std::unique_ptr<void, void (*)(scmp_filter_ctx)> filter(seccomp_init(SCMP_ACT_ALLOW), seccomp_release);
   if (!filter) fail("cannot make a seccomp filter");
   int result = 0;
-  for (const std::string_view name : split(kForbiddenCalls, ' ')) {
+  for (const std::string_view name : split(names, ' ')) {
     const int call = seccomp_syscall_resolve_name(std::string(name).c_str());
     if (call != __NR_SCMP_ERROR && result == 0) result = seccomp_rule_add(filter.get(), SCMP_ACT_ERRNO(EPERM), call, 0);
   }
@@ -77,6 +76,10 @@ void Service::announce_ready() const {
   sd_notify(0, "READY=1");
 }
 
+bool Service::is_supervised() const {
+  return std::getenv("NOTIFY_SOCKET") != nullptr;
+}
+
 void Service::announce_status(const std::string& status) const {
   sd_notify(0, ("STATUS=" + printable(status)).c_str());
 }
@@ -93,14 +96,19 @@ bool Service::wait(std::chrono::milliseconds longest, std::initializer_list<int>
 
   signalfd_siginfo received{};
   if (read(signals_.get(), &received, sizeof received) < 0 || received.ssi_signo == SIGHUP) return true;
-  log_event("stopping on SIG{}", sigabbrev_np(static_cast<int>(received.ssi_signo)));
+  log_event("stopping on SIG{}", received.ssi_signo == SIGINT ? "INT" : "TERM");
   sd_notify(0, "STOPPING=1");
   return false;
 }
 
-void confine_service(std::initializer_list<int> kept) {
-  keep_only_capabilities(kept);
-  forbid_system_calls();
+void confine_service() {
+  drop_capabilities();
+  forbid_system_calls(fmt::format("execve execveat {}", kForbiddenCalls));
+}
+
+void confine_helper() {
+  drop_capabilities();
+  forbid_system_calls(kForbiddenCalls);
 }
 
 }  // namespace rocport::node

@@ -17,6 +17,9 @@ class Service {
 
   void announce_ready() const;
 
+  // Whether systemd runs it, and so can start it anew.
+  bool is_supervised() const;
+
   // The line that `systemctl status` shows.
   void announce_status(const std::string& status) const;
 
@@ -30,8 +33,11 @@ class Service {
   std::chrono::milliseconds feeding_interval_{0};
 };
 
-// Drops every capability but `kept` (such as CAP_NET_BIND_SERVICE), and forbids the system calls that run programs,
-// mount, make nodes, trace processes or change the kernel. Call it before any thread starts.
-void confine_service(std::initializer_list<int> kept = {});
+// Drops every capability, and forbids the system calls that run programs, mount, make nodes, trace processes or change
+// the kernel. Call it before any thread starts.
+void confine_service();
+
+// The same for a daemon's helper, which may still run programs.
+void confine_helper();
 
 }  // namespace rocport::node

@@ -51,8 +51,9 @@ def _answer(grants: Sequence[Grant]) -> bytes:
 
 
 class PodResources:
-    def __init__(self, host: Host, grants: Sequence[Grant] = ()) -> None:
+    def __init__(self, host: Host, grants: Sequence[Grant] = (), root: str = KUBELET) -> None:
         self._host = host
+        self._root = root
         self._calls = 0
         # Clear it to make calls hang.
         self.answering = threading.Event()
@@ -67,8 +68,8 @@ class PodResources:
         self.stop()
 
     def start(self) -> None:
-        socket = self._host.path(f"{KUBELET}/pod-resources/kubelet.sock")
-        socket.parent.mkdir(exist_ok=True)
+        socket = self._host.path(f"{self._root}/pod-resources/kubelet.sock")
+        socket.parent.mkdir(parents=True, exist_ok=True)
         methods = {"List": grpc.unary_unary_rpc_method_handler(self._list)}
         self._server = grpc.server(ThreadPoolExecutor(4),
                                    [grpc.method_handlers_generic_handler("v1.PodResourcesLister", methods)])

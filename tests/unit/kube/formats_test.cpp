@@ -76,6 +76,20 @@ TEST_CASE("a kubeconfig gives its current context, with files beside it") {
   CHECK(access.key.file == scratch.path("conf/a.key"));
 }
 
+TEST_CASE("a kubeconfig's plugin lies beside it or on the PATH, and yields to a token") {
+  const Scratch scratch;
+  const auto plugin = [&](const std::string& fields, const std::string& beside = "") {
+    const std::string user = beside + "exec: {apiVersion: client.authentication.k8s.io/v1beta1, " + fields + "}";
+    return read_kubeconfig(scratch.write("config", kubeconfig_with("server: 'https://host'", user))).plugin;
+  };
+  using Words = std::vector<std::string>;
+  const CredentialPlugin none;
+  CHECK(plugin("command: bin/login, args: [a b, '']").value_or(none).command ==
+        Words{scratch.path("bin/login"), "a b", ""});
+  CHECK(plugin("command: login, args: null, env: null").value_or(none).command == Words{"login"});
+  CHECK(!plugin("command: login", "token: secret, "));
+}
+
 TEST_CASE("a kubeconfig that we cannot honour is refused") {
   const Scratch scratch;
   const auto read = [&](const std::string& text) { return read_kubeconfig(scratch.write("config", text)); };
@@ -85,7 +99,13 @@ TEST_CASE("a kubeconfig that we cannot honour is refused") {
   CHECK_FAILS(read(std::string(100000, '[')), "cannot use the kubeconfig");
   CHECK_FAILS(read("current-context: x"), "no context named");
   CHECK_FAILS(read(kubeconfig_with("server: host", "")), "does not start with https://");
-  CHECK_FAILS(read(kubeconfig_with(server, "exec: {command: login}")), "\"exec\" is not supported");
+  CHECK_FAILS(read(kubeconfig_with(server, "exec: {command: login}")), "has the apiVersion");
+  CHECK_FAILS(read(kubeconfig_with(server, "exec: {args: [a]}")), "has no command");
+  CHECK_FAILS(read(kubeconfig_with(server,
+                                   "exec: {command: a, apiVersion: client.authentication.k8s.io/v1, "
+                                   "interactiveMode: Always}")),
+              "needs a terminal");
+  CHECK_FAILS(read(kubeconfig_with(server, "auth-provider: {name: oidc}")), "\"auth-provider\" is not supported");
   CHECK_FAILS(read(kubeconfig_with(server + ", proxy-url: x", "")), "\"proxy-url\" is not supported");
   CHECK_FAILS(read(kubeconfig_with(server, "client-key-data: '***'")), "not base64");
   CHECK_FAILS(read(kubeconfig_with(server, "client-key-data: UEVN\u00e9")), "not base64");
