@@ -12,12 +12,10 @@
 #include "core/sys/text.hpp"
 #include "kube/fit.hpp"
 #include "kube/kubelet/device_ids.hpp"
+#include "plugin/occupancy.hpp"
 
 namespace rocport::plugin {
 namespace {
-
-// A monitoring tool that merely starts ROCm holds less than this, and must not block a GPU.
-constexpr std::uint64_t kOccupyingBytes = 64 * kMiB;
 
 // Ids by the place of their GPU in Resource::gpus.
 using IdsByGpu = std::map<std::size_t, std::set<std::string_view>>;
@@ -51,20 +49,6 @@ IdsByGpu usable_ids(const Resource& resource, const Ids& ids) {
     if (at && resource.gpus[*at].health.healthy()) found[*at].insert(id);
   }
   return found;
-}
-
-// The process that holds the most of this GPU's memory.
-VramUse largest_use(const Gpu& gpu, const std::vector<VramUse>& uses) {
-  VramUse largest;
-  for (const VramUse& use : uses) {
-    if (use.kfd_gpu_id == gpu.kfd_gpu_id && use.bytes > largest.bytes) largest = use;
-  }
-  return largest;
-}
-
-std::string describe_use(const Gpu& gpu, const VramUse& use) {
-  return fmt::format("{} is not free: process {} of the node holds {} MiB on it", gpu.name, use.pid,
-                     (use.bytes - 1) / kMiB + 1);
 }
 
 Preference prefer_whole_gpus(const Resource& resource, const IdsByGpu& available, const IdsByGpu& included,

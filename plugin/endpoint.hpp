@@ -18,7 +18,7 @@ class Endpoint {
 
   Endpoint(const std::string& resource, const PluginOptions& options);
 
-  void publish(Resource resource) { server_.publish(std::move(resource)); }
+  std::string publish(Resource resource) { return server_.publish(std::move(resource)); }
 
   // Call it when the kubelet's folder changes, and again by the time that it returns. Trouble is logged and retried.
   Clock::time_point keep_registered();

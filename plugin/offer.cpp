@@ -13,6 +13,10 @@ namespace {
 // The kubelet drops a list of more than 4 MiB, and shows a capacity of 0.
 constexpr std::uint64_t kMostShareIds = 1 << 16;
 
+bool is_on_offer(const Resource& resource, const node::GpuStatus& each) {
+  return each.health.healthy() && !resource.withheld.contains(each.gpu.plugin_id);
+}
+
 }  // namespace
 
 bool Resource::is_shared() const {
@@ -52,7 +56,9 @@ Resources offer_resources(const node::NodeSnapshot& node, Naming naming) {
 std::vector<ListedDevice> list_devices(const Resource& resource) {
   std::vector<ListedDevice> devices;
   for (const node::GpuStatus& each : resource.gpus) {
-    if (!resource.is_shared()) devices.push_back({each.gpu.plugin_id, each.health.healthy(), each.gpu.card->numa_node});
+    if (!resource.is_shared()) {
+      devices.push_back({each.gpu.plugin_id, is_on_offer(resource, each), each.gpu.card->numa_node});
+    }
     // With NUMA hints the kubelet would pick some of a share's ids itself, on any GPU.
     for (unsigned unit = 0; each.is_shared() && unit < each.capacity.offered_gib; ++unit) {
       devices.push_back({kube::share_id(each.gpu, unit), each.health.healthy()});
@@ -67,7 +73,7 @@ std::string summary_of(const Resource& resource) {
   for (const node::GpuStatus& each : resource.gpus) {
     const unsigned devices = resource.is_shared() ? each.capacity.offered_gib : 1;
     all += devices;
-    if (each.health.healthy()) healthy += devices;
+    if (is_on_offer(resource, each)) healthy += devices;
   }
   return fmt::format("{}: {} of {}{} healthy", resource.name, healthy, all, resource.is_shared() ? " GiB" : "");
 }

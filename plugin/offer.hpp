@@ -19,6 +19,8 @@ struct Resource {
   // In index order, which decides between GPUs that fit a share equally well.
   std::vector<node::GpuStatus> gpus;
   bool card_nodes = false;
+  // Why, by device id: whole GPUs that are listed as unhealthy because they are occupied.
+  std::map<std::string, std::string> withheld;
 
   bool is_shared() const;
 };

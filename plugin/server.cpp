@@ -13,6 +13,7 @@
 
 #include "core/sys/error.hpp"
 #include "core/sys/output.hpp"
+#include "plugin/occupancy.hpp"
 
 namespace rocport::plugin {
 namespace {
@@ -134,9 +135,8 @@ class ResourceServer::Service final : public wire::DevicePlugin::Service {
 
   grpc::Status Allocate(grpc::ServerContext*, const wire::AllocateRequest* request,
                         wire::AllocateResponse* response) override {
-    return answer([&](const Resource& resource) {
-      const bool may_be_in_use = resource.is_shared() || options_.allow_occupied;
-      const auto uses = may_be_in_use ? std::vector<VramUse>() : read_vram_use(options_.paths);
+    grpc::Status status = answer([&](const Resource& resource) {
+      const auto uses = may_be_in_use(resource) ? std::vector<VramUse>() : read_vram_use(options_.paths);
       std::vector<Allocation> allocations;
       for (const auto& container : request->container_requests()) {
         allocations.push_back(allocate_devices(resource, views_of(container.ids()), options_.handover, uses));
@@ -146,6 +146,13 @@ class ResourceServer::Service final : public wire::DevicePlugin::Service {
         log_event("{}: allocated {}", resource.name, allocation.description);
       }
     });
+    if (status.ok()) return status;
+    const std::lock_guard lock(publishing_);
+    for (const auto& container : request->container_requests()) {
+      refused_.insert(container.ids().begin(), container.ids().end());
+    }
+    publish(*published());
+    return status;
   }
 
  private:
@@ -159,6 +166,26 @@ class ResourceServer::Service final : public wire::DevicePlugin::Service {
   std::shared_ptr<const Resource> published() const {
     const std::lock_guard lock(mutex_);
     return resource_;
+  }
+
+  bool may_be_in_use(const Resource& resource) const { return resource.is_shared() || options_.allow_occupied; }
+
+  // With `publishing_` held.
+  void publish(Resource resource) {
+    const Occupancy occupancy = may_be_in_use(resource) ? Occupancy() : read_occupancy(options_.paths);
+    resource.withheld = gpus_to_withhold(resource, occupancy, refused_);
+    std::erase_if(refused_, [&](const std::string& id) { return !resource.withheld.contains(id); });
+    auto devices = std::make_shared<const std::vector<ListedDevice>>(list_devices(resource));
+    const std::lock_guard lock(mutex_);
+    for (const auto& [id, reason] : resource.withheld) {
+      if (resource_->withheld.contains(id)) continue;
+      log_event("{}: {}; listing it as unhealthy meanwhile", resource.name, reason);
+    }
+    resource_ = std::make_shared<const Resource>(std::move(resource));
+    if (*devices == *devices_) return;
+    log_line(summary_of(*resource_));
+    devices_ = std::move(devices);
+    changed_.notify_all();
   }
 
   // The kubelet shows the message of a refusal in the pod's status.
@@ -175,6 +202,9 @@ class ResourceServer::Service final : public wire::DevicePlugin::Service {
   }
 
   const PluginOptions& options_;
+  std::mutex publishing_;
+  // The ids that the kubelet has asked for in vain, for as long as they are occupied.
+  std::set<std::string> refused_;
   mutable std::mutex mutex_;
   std::condition_variable changed_;
   std::shared_ptr<const Resource> resource_ = std::make_shared<Resource>();
@@ -189,14 +219,10 @@ ResourceServer::ResourceServer(const PluginOptions& options) : service_(std::mak
 
 ResourceServer::~ResourceServer() = default;
 
-void ResourceServer::publish(Resource resource) {
-  auto devices = std::make_shared<const std::vector<ListedDevice>>(list_devices(resource));
-  const std::lock_guard lock(service_->mutex_);
-  service_->resource_ = std::make_shared<const Resource>(std::move(resource));
-  if (*devices == *service_->devices_) return;
-  log_line(summary_of(*service_->resource_));
-  service_->devices_ = std::move(devices);
-  service_->changed_.notify_all();
+std::string ResourceServer::publish(Resource resource) {
+  const std::lock_guard lock(service_->publishing_);
+  service_->publish(std::move(resource));
+  return summary_of(*service_->published());
 }
 
 void ResourceServer::serve(const Fd& connection) {

@@ -17,8 +17,8 @@ class ResourceServer {
   explicit ResourceServer(const PluginOptions& options);
   ~ResourceServer();
 
-  // Watchers get a new list only if it differs from the last.
-  void publish(Resource resource);
+  // Watchers get a new list only if it differs from the last. Returns its summary, less the occupied GPUs.
+  std::string publish(Resource resource);
 
   void serve(const Fd& connection);
 

@@ -6,7 +6,8 @@ function(rocport_install_unit name bindir libdir scratch)
   string(REPLACE "%" "%%" bindir "${bindir}")
   file(READ "${CMAKE_CURRENT_FUNCTION_LIST_DIR}/sandbox.conf" sandbox)
   string(STRIP "${sandbox}" sandbox)
-  set(kubelets "kubelet.service k3s.service k3s-agent.service rke2-server.service rke2-agent.service k0sworker.service")
+  string(JOIN " " kubelets kubelet.service k3s.service k3s-agent.service rke2-server.service rke2-agent.service
+         k0sworker.service k0scontroller.service snap.microk8s.daemon-kubelite.service)
   configure_file("${CMAKE_CURRENT_FUNCTION_LIST_DIR}/${name}.in" "${scratch}/${name}" @ONLY NO_SOURCE_PERMISSIONS)
   # file(INSTALL) takes two files written in the same second for equal.
   file(REMOVE "$ENV{DESTDIR}${libdir}/systemd/system/${name}")

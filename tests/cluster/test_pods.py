@@ -9,6 +9,7 @@ from lab.agent import PORT as AGENT_PORT, Metrics, http_get
 from lab.gpu_node import GPU, THROUGH_SHIM, WHOLE, assert_one_gpu_each, gpu_of, kubelet_request
 from lab.host import wait_for
 from lab.images import IMAGE_RENDER_GID, OPENS, Seen, parse_probe, results
+from lab.pod_resources import hold_memory
 from lab.pods import NOBODY, container
 
 
@@ -75,6 +76,22 @@ def test_an_unhealthy_gpu_is_withheld_until_it_recovers(node, new_pod):
     finally:
         node.host.write(counter, "ue: 0\nce: 0\n")
     assert gpu_of(second.running()) == "pci-0000-3d-00.0"
+
+
+def test_a_pod_waits_for_a_gpu_that_the_host_occupies_rather_than_fail(node, new_pod):
+    pod = new_pod("first", container({GPU: 1})).running()
+    devices = node.host.machine.devices()[:2]
+    try:
+        for device in devices:
+            hold_memory(node.host, 1, device, 1 << 30)
+        # The pod's own stays, or the scheduler would count it twice.
+        node.wait_for_allocatable(GPU, 1)
+        second = new_pod("second", container({GPU: 1}))
+        assert f"Insufficient {GPU}" in second.refusal()
+    finally:
+        for device in devices:
+            hold_memory(node.host, 1, device, 0)
+    assert_one_gpu_each(pod, second.running())
 
 
 def test_the_agent_labels_the_node_with_the_kubelets_credentials(node):

@@ -13,6 +13,7 @@ from lab.host import wait_for
 from lab.kubelet import FOLDER, Refused
 from lab.machine import GIB, TOPOLOGY, Card, Machine
 from lab.plugin_node import FIRST, FIRST_NAME, SECOND, SECOND_NAME, SPEC, instincts
+from lab.pod_resources import Grant, PodResources, start_process
 
 
 def test_with_no_flag_it_offers_each_gpu_under_amds_names(node):
@@ -168,3 +169,28 @@ def test_a_gpu_with_a_leftover_process_is_avoided_and_then_refused_by_pid(node):
     assert plugin.allocate(SECOND).cdi_names
     node.daemon.stop()
     assert node.start("--allow-occupied").allocate(FIRST).cdi_names
+
+
+def test_a_refused_gpu_is_withheld_until_its_memory_is_free(node):
+    node.hold_memory(4242, 0, GIB)
+    plugin = node.start()
+    # The process may be a pod's.
+    assert plugin.healthy() == [FIRST, SECOND]
+    with pytest.raises(Refused, match="is not free"):
+        plugin.allocate(FIRST)
+    plugin.wait_for_healthy([SECOND])
+    assert "holds 1024 MiB on it; listing it as unhealthy meanwhile" in node.daemon.log()
+    node.hold_memory(4242, 0, 0)
+    plugin.wait_for_healthy([FIRST, SECOND])
+
+
+def test_a_gpu_that_the_host_uses_is_withheld_unless_a_pod_has_it(node):
+    grant = Grant("train", [SECOND])
+    node.hold_memory(1, 0, GIB)
+    node.hold_memory(start_process(node.host, grant), 1, GIB)
+    plugin = node.start()
+    assert plugin.healthy() == [SECOND]
+    with PodResources(node.host, [grant, Grant("beside", [FIRST])]):
+        plugin.wait_for_healthy([FIRST, SECOND])
+    node.daemon.stop()
+    assert node.start("--allow-occupied").healthy() == [FIRST, SECOND]

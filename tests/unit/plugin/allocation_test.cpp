@@ -1,5 +1,6 @@
 #include "plugin/allocation.hpp"
 
+#include "plugin/occupancy.hpp"
 #include "tests/unit/cards.hpp"
 #include "tests/unit/testing.hpp"
 
@@ -69,6 +70,35 @@ TEST_CASE("whole GPUs are handed over as CDI names or as nodes, unless they cann
   CHECK_FAILS(allocate({"id-2"}), "pci-2 is unhealthy: it has errors");
   CHECK_FAILS(allocate({"id-3"}), "has no device");
   CHECK_FAILS(allocate({"id-0", "id-0"}), "twice");
+}
+
+TEST_CASE("a GPU is withheld for an outsider unless a pod has it, and for anyone once it was refused") {
+  Resource resource = offered(healthy_gpus(5)).at("amd.com/gpu");
+  const Occupancy occupancy{.uses = {{1, 0, kOccupyingBytes},
+                                     {1, 1, kOccupyingBytes},
+                                     {1, 2, kOccupyingBytes - 1},
+                                     {2, 3, kOccupyingBytes},
+                                     {2, 4, kOccupyingBytes}},
+                            .outsiders = {1},
+                            .granted = {"id-1"}};
+  resource.withheld = gpus_to_withhold(resource, occupancy, {"id-2", "id-4"});
+  Names unhealthy;
+  for (const ListedDevice& device : list_devices(resource)) {
+    if (!device.healthy) unhealthy.push_back(device.id);
+  }
+  CHECK(unhealthy == Names{"id-0", "id-4"});
+  CHECK(summary_of(resource) == "amd.com/gpu: 3 of 5 healthy");
+}
+
+TEST_CASE("a process is outside Kubernetes only if its cgroup is known and has no mark of a pod") {
+  for (const char* path : {"0::/", "0::/system.slice/docker-ab.scope", "0::/../../user.slice/podman-12.scope",
+                           "0::/machine.slice/libpod-0123456789ab.scope"}) {
+    CHECK(is_outside_kubernetes(path));
+  }
+  for (const char* path : {"", "0::/kubepods.slice/a", "4:devices:/kubepods/besteffort/a\n0::/", "0::/k8s.io/ab",
+                           "0::/../../pod0123abcd-0000/ab", "0::/system.slice/crio-ab.scope"}) {
+    CHECK(!is_outside_kubernetes(path));
+  }
 }
 
 TEST_CASE("a share lies on one GPU, and is told its size") {

@@ -1,0 +1,64 @@
+"""The units of plugin and agent under a real systemd, on a host that has no kubelet at first."""
+
+import json
+
+import pytest
+
+from lab.agent import PORT, Metrics, http_get
+from lab.host import wait_for
+from lab.kubelet import Kubelet
+from lab.systemd_host import SystemdHost
+from lab.units import install_our_units, journal, unit_property
+
+MICROK8S = "/var/snap/microk8s/common/var/lib/kubelet"
+
+
+@pytest.fixture
+def system():
+    with SystemdHost() as system:
+        install_our_units(system)
+        yield system
+
+
+def tasks(system):
+    metrics = Metrics(http_get(system, PORT, "/metrics"))
+    return {sample.labels["task"]: sample.value for sample in metrics.select("agent_task_up")}
+
+
+def test_the_agent_is_quiet_and_well_without_kubernetes(system):
+    system.run("systemctl", "start", "rocport-agent")
+    system.path("/run/cdi/rocport.json").unlink()
+    wait_for(system.path("/run/cdi/rocport.json").exists, "a later round")
+    assert set(tasks(system).values()) == {1} and "kubelet" not in tasks(system)
+    assert http_get(system, PORT, "/healthz") == "ok\n"
+    assert "kube" not in journal(system, "rocport-agent").lower()
+    assert system.sh("find /etc /run /var/lib -iname '*kube*'").stdout == ""
+    system.run("systemctl", "stop", "rocport-agent")
+    assert unit_property(system, "rocport-agent", "Result") == "success"
+
+
+def test_the_plugin_leaves_the_kubelets_folder_to_microk8s_and_then_registers(system):
+    system.run("systemctl", "start", "rocport-plugin")
+    assert not system.path("/var/lib/kubelet").exists()
+    system.run("ln", "-s", MICROK8S, "/var/lib/kubelet")
+    kubelet = Kubelet(system, f"{MICROK8S}/device-plugins")
+    try:
+        assert len(kubelet.plugin().healthy()) == 2
+    finally:
+        kubelet.stop()
+    assert unit_property(system, "rocport-plugin", "NRestarts") == "1"
+    for unit in "rocport-plugin", "rocport-agent":
+        later = set(unit_property(system, unit, "Before").split())
+        assert {"k0scontroller.service", "snap.microk8s.daemon-kubelite.service"} <= later
+
+
+def test_the_agents_sandbox_lets_a_credential_plugin_run(system):
+    script = 'echo "$(cat /etc/hostname) has no role" >/tmp/words; cat /tmp/words >&2; exit 7'
+    system.write("/etc/rocport/kubeconfig", json.dumps({
+        "current-context": "a", "contexts": [{"name": "a", "context": {"cluster": "a", "user": "a"}}],
+        "clusters": [{"name": "a", "cluster": {"server": "https://127.0.0.1:1"}}],
+        "users": [{"name": "a", "user": {"exec": {"apiVersion": "client.authentication.k8s.io/v1beta1",
+                                                  "command": "sh", "args": ["-c", script]}}}]}), 0o600)
+    system.run("systemctl", "start", "rocport-agent")
+    assert "status 7: lab has no role" in wait_for(
+        lambda: "node: " in (log := journal(system, "rocport-agent")) and log, "the plugin's words")
