@@ -3,6 +3,8 @@ apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 clientConnection:
   kubeconfig: /etc/kubernetes/scheduler.conf
+# Above 100 nodes the scheduler would show the extender only a sample, which may lack the one node that has room.
+percentageOfNodesToScore: 100
 extenders:
   - urlPrefix: http://127.0.0.1:9410
     filterVerb: filter

@@ -196,6 +196,24 @@ def test_an_init_containers_share_stays_booked_though_no_report_shows_it(plane, 
     wait_for_reason(plane, "second", "no single GPU has 5 GiB free")
 
 
+def test_the_one_node_with_room_is_found_at_once_among_hundreds(plane, scheduling):
+    for number in range(250):
+        plane.request("POST", NODES, node_object(f"split-{number}", Gpu(4), Gpu(4)))
+    scheduling.add_node("roomy", Gpu(64))
+
+    def verdict(name):
+        pod = plane.request("GET", f"{PODS}/{name}")
+        return pod["spec"].get("nodeName") or why_pending(pod)
+
+    # Until this one is placed, the scheduler may not have heard of every node.
+    plane.request("POST", PODS, pod_object("first", 9))
+    wait_for(lambda: node_of(plane, "first"), "the first pod")
+    # Each search would begin where the last one stopped.
+    for name in "abc":
+        plane.request("POST", PODS, pod_object(name, 8))
+        assert wait_for(lambda: verdict(name), "a verdict") == "roomy"
+
+
 def test_other_pods_are_scheduled_while_the_extender_is_down(plane, scheduling):
     scheduling.add_node("a", Gpu(16))
     scheduling.extender.daemon.stop()
