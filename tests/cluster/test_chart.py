@@ -23,9 +23,9 @@ def chart():
         yield chart
 
 
-def pod_specs(chart, values):
+def pod_specs(chart, values, *flags):
     """As {kind: the spec of its pods}."""
-    objects = filter(None, yaml.safe_load_all(chart.render(values).stdout))
+    objects = filter(None, yaml.safe_load_all(chart.render(values, *flags).stdout))
     return {each["kind"]: each["spec"] if each["kind"] == "Pod" else each["spec"]["template"]["spec"]
             for each in objects if each["kind"] in ("Pod", "DaemonSet", "Deployment")}
 
@@ -64,25 +64,19 @@ def test_the_accounts_have_these_rights_and_no_more(chart):
         "list nodes", "watch nodes", "get pods", "list pods", "watch pods", "create pods/binding"}
 
 
-def test_the_agent_may_label_its_own_node_only(chart):
-    plane = chart.plane
-    for name in "own", "other":
-        plane.request("POST", "/api/v1/nodes", {"metadata": {"name": name}})
-    plane.request("POST", "/api/v1/namespaces/rocport/pods", {
-        "metadata": {"name": "agent"}, "spec": pod_specs(chart, {})["DaemonSet"] | {"nodeName": "own"}})
-    token = plane.kubectl("create", "token", "rocport-node", "--namespace=rocport", "--bound-object-kind=Pod",
-                          "--bound-object-name=agent").stdout.strip()
+def host_folders(chart, values, *flags):
+    return {volume["name"]: volume["hostPath"] for volume in pod_specs(chart, values, *flags)["DaemonSet"]["volumes"]
+            if "hostPath" in volume}
 
-    def as_agent(*arguments):
-        return plane.kubectl(f"--token={token}", *arguments, check=False)
 
-    wait_for(lambda: "only the node that it runs on" in as_agent("label", "--overwrite", "node", "other", "a=b").stderr,
-             "the policy to apply")
-    assert as_agent("label", "node", "own", "a=b").returncode == 0
-    assert "may not change a node's spec" in as_agent("cordon", "own").stderr
-    creating = "create", "configmap", "--namespace=rocport", "--dry-run=server"
-    wait_for(lambda: "may only add to the roster" in as_agent(*creating, "coredns").stderr, "the second policy")
-    assert as_agent(*creating, "rocport-roster.2026-03.own").returncode == 0
+def test_the_hosts_folders_follow_the_values_and_k0s(chart):
+    def pod_resources(values):
+        return host_folders(chart, values, "--kube-version=v1.34.1+k0s")["pod-resources"]
+
+    assert pod_resources({}) == {"path": "/var/lib/k0s/kubelet/pod-resources", "type": "DirectoryOrCreate"}
+    assert pod_resources({"node": {"kubeletFolder": "/data"}})["path"] == "/data/pod-resources"
+    talos = host_folders(chart, {"node": {"cdiFolder": "/var/cdi/dynamic", "alternativesFolder": ""}})
+    assert talos["cdi"]["path"] == "/var/cdi/dynamic" and "alternatives" not in talos
 
 
 @pytest.mark.parametrize("values, complaint", [

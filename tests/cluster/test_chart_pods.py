@@ -16,16 +16,22 @@ from lab.pods import Pod, container, delete_all
 from lab.sharing import RESOURCE as SHARE, scheduler_configuration
 
 CHART_PODS = "/api/v1/namespaces/rocport/pods"
+# It loads nothing, and leaves its mark in the node's own /run.
+MODPROBE = '#!/bin/sh\necho "$*" >/run/modprobe-call\n[ "$1" = --version ] || { echo Key was rejected; exit 1; }\n'
 
 
 @pytest.fixture(scope="module", params=[OLDEST, NEWEST])
 def node(request):
-    """With no package, a read-only /usr, and CDI turned on by hand."""
+    """With no package, a read-only /usr, CDI turned on by hand, and a driver that the chart will try to load."""
     with kubernetes_host(request.param) as host:
         plane = ControlPlane(host)
         with NativeNode(plane, machine=four_gpus(), version=request.param,
                         binds={"/lab/image": packages.image().parent}) as node:
             node.turn_cdi_on()
+            node.host.path("/usr/sbin/modprobe").unlink(missing_ok=True)
+            node.host.write("/usr/sbin/modprobe", MODPROBE, 0o755)
+            node.host.sh("""rm -r /sys/module/amdgpu; mkdir -p /opt/rocm-6.1.0/lib /opt/rocm-6.2.0/lib
+                            ln -s /opt/rocm-6.1.0 /etc/alternatives/rocm; ln -s /etc/alternatives/rocm /opt/rocm""")
             node.host.sh("umount /usr/local/bin; mount --bind -o ro /usr /usr")
             node.start()
             node.import_archive(f"/lab/image/{packages.image().name}")
@@ -51,9 +57,11 @@ def chart(node):
     first_scheduler = plane.start_scheduler()
     plane.start_controllers(*CONTROLLERS)
     chart = Chart(plane)
-    chart.install({"node": {"settings": '[[pool]]\ngpus = "1-3"\nshare = "memory"\n'},
-                   "extender": {"enabled": True, "tlsSecret": chart.make_extender_secret()}, **REACH_API_SERVER},
-                  wait=True)
+    notes = chart.install({"node": {"settings": '[[pool]]\ngpus = "1-3"\nshare = "memory"\n', "loadDriver": True},
+                           "extender": {"enabled": True, "tlsSecret": chart.make_extender_secret()},
+                           **REACH_API_SERVER}, wait=True)
+    is_oldest = node.object()["status"]["nodeInfo"]["kubeletVersion"].startswith(f"v{OLDEST}.")
+    assert ("no admission policies" in notes) == is_oldest
     first_scheduler.stop()
     certificate, key = plane.authority.issue("kube-scheduler")
     plane.start_scheduler(scheduler_configuration(
@@ -75,6 +83,19 @@ def test_the_chart_gives_a_pod_that_is_not_root_its_gpu(node):
     assert Pod(node.plane, "charted", container({GPU: 1})).running().access() == opens(128)
     wait_for(lambda: node.object()["metadata"]["labels"].get("amd.com/gpu.vram") == "16G", "the agent's labels")
     delete_all(node.plane)
+
+
+@pytest.mark.usefixtures("chart")
+def test_the_rocm_label_follows_the_link_through_the_alternatives(node):
+    assert wait_for(lambda: node.object()["metadata"]["labels"].get("amd.com/gpu.rocm-version"), "it") == "6.1.0"
+
+
+@pytest.mark.usefixtures("chart")
+def test_the_nodes_own_modprobe_is_asked_and_its_failure_is_told_and_blocks_nothing(node):
+    assert node.host.read("/run/modprobe-call") == "--use-blacklist amdgpu\n"
+    (pod,) = node.plane.request("GET", f"{CHART_PODS}?labelSelector=app.kubernetes.io/component=node")["items"]
+    (status,) = (each for each in pod["status"]["initContainerStatuses"] if each["name"] == "driver")
+    assert "cannot load amdgpu: Key was rejected" in status["state"]["terminated"]["message"]
 
 
 @pytest.mark.usefixtures("chart")

@@ -26,12 +26,13 @@ class Chart:
         return self.plane.host.run(f"{KUBERNETES}/bin/helm", "--namespace=rocport", *arguments, stdin=stdin,
                                    check=check, timeout=self.plane.patience + 60)
 
-    def install(self, values: Mapping[str, object], wait: bool = False) -> None:
+    def install(self, values: Mapping[str, object], wait: bool = False) -> str:
+        """Returns what Helm prints."""
         waiting = ["--wait", f"--timeout={self.plane.patience}s"] if wait else []
-        self.helm("install", "rocport", _CHART, "--values=-", *waiting, stdin=json.dumps(values))
+        return self.helm("install", "rocport", _CHART, "--values=-", *waiting, stdin=json.dumps(values)).stdout
 
-    def render(self, values: Mapping[str, object]) -> Result:
-        return self.helm("template", "rocport", _CHART, "--values=-", stdin=json.dumps(values), check=False)
+    def render(self, values: Mapping[str, object], *flags: str) -> Result:
+        return self.helm("template", "rocport", _CHART, "--values=-", *flags, stdin=json.dumps(values), check=False)
 
     def make_extender_secret(self) -> str:
         """Returns its name."""

@@ -14,7 +14,15 @@ node:
   enabled: true
   # A folder of the host that is writable and not noexec. The engine runs the hook from it as root.
   hookFolder: /opt/rocport
-  kubeletFolder: /var/lib/kubelet
+  # The kubelet's --root-dir. Empty means /var/lib/kubelet, and on k0s /var/lib/k0s/kubelet.
+  kubeletFolder: ""
+  # A folder in which the engine looks for CDI specs.
+  cdiFolder: /var/run/cdi
+  # AMD's /opt/rocm is a link through this folder, and the label rocm-version follows it. Make it empty where the
+  # folder is missing and cannot be made, as on Talos.
+  alternativesFolder: /etc/alternatives
+  # Load amdgpu with the node's own modprobe, where there is an AMD GPU and the module is not blacklisted.
+  loadDriver: false
   # The text of config.toml for plugin and agent: pools, and card_nodes.
   settings: ""
   # With the host's network, udev's events arrive at once, and metrics are served on the node's address.

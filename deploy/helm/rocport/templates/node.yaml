@@ -2,6 +2,8 @@
 {{- $node := .Values.node }}
 {{- $component := list $ "node" }}
 {{- $hook := printf "%s/rocport-hook" (clean $node.hookFolder) }}
+{{- $isK0s := contains "+k0s" .Capabilities.KubeVersion.Version }}
+{{- $kubelet := $node.kubeletFolder | default (ternary "/var/lib/k0s/kubelet" "/var/lib/kubelet" $isK0s) }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -40,6 +42,16 @@ spec:
       # KFD and the hook know processes by the host's ids.
       hostPID: true
       initContainers:
+        {{- if $node.loadDriver }}
+        - name: driver
+          {{- include "rocport.image" . | nindent 10 }}
+          command: [sh, -c, {{ .Files.Get "files/load-driver.sh" | toJson }}]
+          resources:
+            requests: {cpu: 10m, memory: 8Mi}
+          securityContext: {privileged: true, runAsUser: 0, runAsGroup: 0, readOnlyRootFilesystem: true}
+          volumeMounts:
+            - {name: sys, mountPath: /sys, readOnly: true}
+        {{- end }}
         # A sidecar starts before the others and stops after them, so the spec never names a missing hook.
         - name: hook
           {{- include "rocport.image" . | nindent 10 }}
@@ -71,6 +83,7 @@ spec:
           resources: {{ toJson $node.plugin.resources }}
           {{- include "rocport.daemon" . | nindent 10 }}
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
+            - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
         - name: agent
           command:
             - rocport-agent
@@ -102,6 +115,9 @@ spec:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins, readOnly: true}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
             - {name: opt, mountPath: /opt, readOnly: true}
+            {{- if $node.alternativesFolder }}
+            - {name: alternatives, mountPath: /etc/alternatives, readOnly: true}
+            {{- end }}
             - {name: holdings, mountPath: /run/rocport}
             - {name: ledger, mountPath: /var/lib/rocport}
             - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
@@ -111,12 +127,16 @@ spec:
         - {name: sys, hostPath: {path: /sys}}
         - {name: dev, hostPath: {path: /dev}}
         - {name: opt, hostPath: {path: /opt}}
+        {{- with $node.alternativesFolder }}
+        - {name: alternatives, hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}}
+        {{- end }}
         - {name: hook, hostPath: {path: {{ $node.hookFolder | quote }}, type: DirectoryOrCreate}}
-        - {name: cdi, hostPath: {path: /var/run/cdi, type: DirectoryOrCreate}}
+        - {name: cdi, hostPath: {path: {{ $node.cdiFolder | default "/var/run/cdi" | quote }}, type: DirectoryOrCreate}}
         - {name: holdings, hostPath: {path: /run/rocport, type: DirectoryOrCreate}}
         - {name: node-records, hostPath: {path: /run/rocport-node, type: DirectoryOrCreate}}
         - {name: ledger, hostPath: {path: /var/lib/rocport, type: DirectoryOrCreate}}
         # The kubelet keeps this one here whatever its --root-dir.
         - {name: device-plugins, hostPath: {path: /var/lib/kubelet/device-plugins, type: Directory}}
-        - {name: pod-resources, hostPath: {path: {{ printf "%s/pod-resources" $node.kubeletFolder | quote }}, type: Directory}}
+        # With a wrong folder pods still get their GPUs, and the agent says what it lacks.
+        - {name: pod-resources, hostPath: {path: {{ printf "%s/pod-resources" $kubelet | quote }}, type: DirectoryOrCreate}}
 {{- end }}

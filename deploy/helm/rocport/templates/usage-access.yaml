@@ -28,32 +28,13 @@ metadata:
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}-roster}
 subjects:
   - {kind: ServiceAccount, name: {{ $name }}-node, namespace: {{ $namespace }}}
-{{- if semverCompare ">=1.30.0-0" .Capabilities.KubeVersion.Version }}
+{{- if include "rocport.policyVersion" . }}
 ---
 # RBAC cannot limit the names of new objects, and in a shared namespace others trust a ConfigMap by its name.
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicy
-metadata:
-  {{- include "rocport.metadata" (list $ "roster") | nindent 2 }}
-spec:
-  failurePolicy: Fail
-  matchConstraints:
-    resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}
-  matchConditions:
-    - name: is-the-agent
-      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:{{ $name }}-node"
+{{ include "rocport.policy" (list $ "roster" "CREATE" "configmaps") }}
   validations:
     - expression: object.metadata.name.startsWith("rocport-roster.")
       message: the agent may only add to the roster
----
-apiVersion: admissionregistration.k8s.io/v1
-kind: ValidatingAdmissionPolicyBinding
-metadata:
-  {{- include "rocport.metadata" (list $ "roster") | nindent 2 }}
-spec:
-  policyName: {{ $name }}-roster
-  validationActions: [Deny]
 {{- end }}
 {{- /* An upgrade with --reuse-values has no `usage`. */}}
 {{- with (.Values.usage).readers }}

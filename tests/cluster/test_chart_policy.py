@@ -1,0 +1,83 @@
+"""What the token of the chart's agent can change, on the real API servers of the oldest Kubernetes and the newest."""
+
+import json
+import re
+
+import pytest
+
+from lab.agent import Agent
+from lab.chart import Chart
+from lab.control_plane import NEWEST, OLDEST, ControlPlane, kubernetes_host
+from lab.host import REPOSITORY, wait_for
+from lab.machine import no_driver, partitioned
+
+# As docs/kubernetes.md has them.
+FLAGS_FOR_OLDEST = ("--feature-gates=ValidatingAdmissionPolicy=true,ServiceAccountTokenJTI=true,"
+                    "ServiceAccountTokenPodNodeInfo=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")
+OWNER = {"apiVersion": "v1", "kind": "Namespace", "name": "gone", "uid": "1"}
+THEIRS = {"labels": {"team": "a", "amd.com/gpu.reserved-for": "b"}, "annotations": {"note": "c"},
+          "finalizers": ["example.com/keep"]}
+
+
+@pytest.fixture(scope="module", params=[OLDEST, NEWEST])
+def plane(request):
+    """/run/agent.conf has the token of an agent on the node "own"."""
+    with kubernetes_host(request.param) as host:
+        plane = ControlPlane(host, *(FLAGS_FOR_OLDEST if request.param == OLDEST else ()))
+        assert "WARNING" not in Chart(plane).install({})
+        for metadata in {"name": "own", **THEIRS}, {"name": "other"}:
+            plane.request("POST", "/api/v1/nodes", {"metadata": metadata})
+        plane.request("POST", "/api/v1/namespaces/rocport/pods", {"metadata": {"name": "agent"}, "spec": {
+            "nodeName": "own", "serviceAccountName": "rocport-node", "containers": [{"name": "a", "image": "a"}]}})
+        token = plane.kubectl("create", "token", "rocport-node", "--namespace=rocport", "--bound-object-kind=Pod",
+                              "--bound-object-name=agent").stdout.strip()
+        host.write("/run/agent.conf", plane.kubeconfig({"token": token}))
+        wait_for(lambda: "only the node that it runs on" in refusal(plane, {"metadata": {}}, "other"), "the policy")
+        yield plane
+
+
+def as_agent(plane, *arguments):
+    return plane.kubectl("--kubeconfig=/run/agent.conf", *arguments, "--dry-run=server", check=False)
+
+
+def refusal(plane, patch, node="own"):
+    return as_agent(plane, "patch", "node", node, "--type=merge", f"--patch={json.dumps(patch)}").stderr
+
+
+def test_what_is_not_ours_cannot_be_added_changed_or_removed(plane):
+    assert "a node's spec" in refusal(plane, {"spec": {"unschedulable": True}})
+    for field, value in [
+            ("labels", {"node-restriction.kubernetes.io/trusted": "true"}), ("labels", {"team": "b"}),
+            ("labels", {"amd.com/gpu.reserved-for": None}), ("labels", {"amd.com/gpu.vrams": "1"}),
+            ("labels", {"not.amd.com/gpu.vram": "1"}), ("labels", None),
+            ("annotations", {"note": "d"}), ("annotations", {"rocport/other": ""}), ("annotations", None),
+            ("ownerReferences", [OWNER]), ("finalizers", None), ("generateName", "a")]:
+        said = refusal(plane, {"metadata": {field: value}})
+        assert f"only its own {field}" in said or f"a node's {field}" in said, (field, value, said)
+
+
+def test_every_kind_of_label_that_the_agent_knows_is_allowed(plane):
+    source = (REPOSITORY / "agent/labels/labels.cpp").read_text()
+    kinds = re.findall(r'"([a-z-]+)"', source[source.index("kCountedKinds ="):source.index("bool is_alphanumeric")])
+    assert len(kinds) >= 14
+    labels = {key: "1" for kind in kinds for key in (f"amd.com/gpu.{kind}", f"beta.amd.com/gpu.{kind}.a-b")}
+    assert refusal(plane, {"metadata": {"labels": labels, "annotations": {"rocport/gpus": "{}"}}}) == ""
+
+
+def test_the_agent_itself_can_do_its_work(plane):
+    def metadata():
+        return plane.request("GET", "/api/v1/nodes/own")["metadata"]
+
+    plane.host.set_machine(partitioned())
+    agent = Agent(plane.host, "--kubeconfig=/run/agent.conf", "--node-name=own")
+    agent.wait_for_value(1, "agent_task_up", task="roster")
+    wait_for(lambda: "amd.com/gpu.vram" in metadata()["labels"] and "rocport/usage" in metadata()["annotations"], "it")
+    plane.host.set_machine(no_driver())
+    wait_for(lambda: metadata()["labels"] == THEIRS["labels"], "our labels to go")
+    assert agent.daemon.stop() == 0
+
+
+def test_it_may_add_to_the_roster_only(plane):
+    creating = "create", "configmap", "--namespace=rocport"
+    wait_for(lambda: "may only add to the roster" in as_agent(plane, *creating, "coredns").stderr, "the second policy")
+    assert as_agent(plane, *creating, "rocport-roster.2026-03.own").returncode == 0
