@@ -96,7 +96,7 @@ bool Service::wait(std::chrono::milliseconds longest, std::initializer_list<int>
 
   signalfd_siginfo received{};
   if (read(signals_.get(), &received, sizeof received) < 0 || received.ssi_signo == SIGHUP) return true;
-  log_event("stopping on SIG{}", received.ssi_signo == SIGINT ? "INT" : "TERM");
+  log_event("stopping on {}", received.ssi_signo == SIGINT ? "SIGINT" : "SIGTERM");
   sd_notify(0, "STOPPING=1");
   return false;
 }
