@@ -73,6 +73,11 @@ std::vector<PciCard> read_pci_cards(const HostPaths& paths) {
   return cards;
 }
 
+const PciCard* find_card(const std::vector<PciCard>& cards, std::string_view address) {
+  const auto card = std::ranges::find_if(cards, [&](const PciCard& each) { return each.gpu().address == address; });
+  return card == cards.end() ? nullptr : &*card;
+}
+
 std::string pci_id_of(const PciDevice& device) {
   return fmt::format("{:04x}:{:04x}", device.vendor, device.device);
 }
@@ -89,8 +94,7 @@ std::vector<PciCard> select_cards(std::string_view selector, const std::vector<P
   for (const Selector::Entry& entry : parsed.entries) {
     if (entry.pci_address.empty() || entry.partition) {
       by_driver.entries.push_back(entry);
-    } else if (std::ranges::any_of(cards,
-                                   [&](const PciCard& card) { return card.gpu().address == entry.pci_address; })) {
+    } else if (find_card(cards, entry.pci_address) != nullptr) {
       addresses.push_back(entry.pci_address);
     } else {
       fail("{} is not an AMD GPU of this host; see `rocport vfio status`", quote(entry.text));

@@ -9,6 +9,7 @@
 
 namespace rocport::cli {
 
+constexpr std::string_view kHostDriver = "amdgpu";
 constexpr std::string_view kVfioDriver = "vfio-pci";
 
 struct PciFunction : PciDevice {
@@ -29,6 +30,9 @@ struct PciCard {
 
 // Every AMD GPU on the bus, whatever its driver, in order of address.
 std::vector<PciCard> read_pci_cards(const HostPaths& paths);
+
+// The card whose GPU has this address, or null.
+const PciCard* find_card(const std::vector<PciCard>& cards, std::string_view address);
 
 // "1002:740f".
 std::string pci_id_of(const PciDevice& device);

@@ -8,6 +8,7 @@
 
 #include "core/holdings/holdings.hpp"
 #include "core/host/kfd_processes.hpp"
+#include "core/host/kfd_properties.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
@@ -73,6 +74,11 @@ std::set<pid_t> processes_on(const PciCard& card, const std::vector<Gpu>& gpus, 
   return pids;
 }
 
+std::string describe_process(pid_t pid, const HostPaths& paths) {
+  const auto name = read_attribute(fmt::format("{}/{}/comm", paths.proc, pid));
+  return fmt::format("{} (pid {})", printable(name.value_or("a process")), pid);
+}
+
 }  // namespace
 
 std::vector<std::string> users_of(const PciCard& card, const Inventory& inventory, const HostPaths& paths) {
@@ -85,9 +91,16 @@ std::vector<std::string> users_of(const PciCard& card, const Inventory& inventor
       users.push_back(describe_holder(holding));
     }
   }
-  for (const pid_t pid : processes_on(card, gpus, paths)) {
-    const auto name = read_attribute(fmt::format("{}/{}/comm", paths.proc, pid));
-    users.push_back(fmt::format("{} (pid {})", printable(name.value_or("a process")), pid));
+  for (const pid_t pid : processes_on(card, gpus, paths)) users.push_back(describe_process(pid, paths));
+  return users;
+}
+
+std::vector<std::string> users_of_kfd(const HostPaths& paths) {
+  std::vector<std::string> users;
+  for (const unsigned pid : numbered_entries(paths.kfd() + "/proc")) {
+    // KFD lists a process for a moment after its end.
+    if (!status_of(fmt::format("{}/{}", paths.proc, pid))) continue;
+    users.push_back(describe_process(static_cast<pid_t>(pid), paths));
   }
   return users;
 }

@@ -12,4 +12,7 @@ namespace rocport::cli {
 // `inventory` needs Detail::full, and only root sees every process.
 std::vector<std::string> users_of(const PciCard& card, const Inventory& inventory, const HostPaths& paths);
 
+// The processes that have opened /dev/kfd, in the same form.
+std::vector<std::string> users_of_kfd(const HostPaths& paths);
+
 }  // namespace rocport::cli

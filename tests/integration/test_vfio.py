@@ -11,86 +11,12 @@ from lab import images
 from lab.engines import Docker
 from lab.host import wait_for
 from lab.machine import Card, Machine, partitioned
-
-GPU, AUDIO, OTHER = "0000:3d:00.0", "0000:3d:00.1", "0000:da:00.0"
-ON_HOST = {GPU: ("amdgpu", ""), AUDIO: ("snd_hda_intel", ""), OTHER: ("amdgpu", "")}
-PASSED = ON_HOST | {GPU: ("vfio-pci", "vfio-pci"), AUDIO: ("vfio-pci", "vfio-pci")}
-SAVED = "/etc/rocport/vfio-gpus"
-PCI = "/sys/bus/pci"
-
-
-class Bus:
-    """Adds IOMMU groups and what tests/vfio/pci_bus.cpp needs to a test host."""
-
-    def __init__(self, host):
-        self.host = host
-        for name in "drivers_probe", "log":
-            host.write(f"{PCI}/{name}", "")
-        self.load("vfio-pci")
-        for device in host.machine.devices():
-            if device.partition == 0:
-                self.attach(device.card.address, "amdgpu", group=device.kfd_node)
-                self.set(device.card.address, "kfd_node", str(device.kfd_node))
-
-    def load(self, driver):
-        for verb in "bind", "unbind":
-            self.host.write(f"{PCI}/drivers/{driver}/{verb}", "")
-
-    def set(self, address, name, text=""):
-        self.host.write(f"{PCI}/devices/{address}/{name}", text)
-
-    def attach(self, address, driver, group):
-        device = f"{PCI}/devices/{address}"
-        self.set(address, "driver_override", "(null)\n")
-        self.set(address, "native_driver", driver)
-        self.host.sh(f"mkdir -p /sys/kernel/iommu_groups/{group}/devices; rm -f {device}/uevent {device}/driver;"
-                     f"rm -f /sys/kernel/iommu_groups/*/devices/{address};"
-                     f"ln -s {device} /sys/kernel/iommu_groups/{group}/devices/;"
-                     f"ln -sfn /sys/kernel/iommu_groups/{group} {device}/iommu_group")
-        if driver:
-            self.load(driver)
-            self.host.run("ln", "-s", f"{PCI}/drivers/{driver}", f"{device}/driver")
-
-    def add(self, address, vendor, device_class, driver, group):
-        for name, value in ("vendor", vendor), ("device", 0xAB28), ("class", device_class):
-            self.set(address, name, hex(value))
-        self.attach(address, driver, group)
-
-    def vfio(self, *arguments):
-        return self.host.run("rocport", "vfio", *arguments, check=False, env={
-            "LD_PRELOAD": "/lab/tests/libpci-bus.so", "ASAN_OPTIONS": "verify_asan_link_order=0"})
-
-    def done(self, *arguments):
-        result = self.vfio(*arguments)
-        assert result.returncode == 0, result
-        return result.stdout
-
-    def refusal(self, *arguments):
-        before = self.state()
-        result = self.vfio(*arguments)
-        assert result.returncode == 1 and self.state() == before, result
-        return result.stderr
-
-    def state(self, addresses=tuple(ON_HOST)):
-        """{address: (driver, override)}"""
-        folders = {address: self.host.path(f"{PCI}/devices/{address}") for address in addresses}
-        return {address: ((folder / "driver").readlink().name if (folder / "driver").is_symlink() else "",
-                          (folder / "driver_override").read_text().strip().replace("(null)", ""))
-                for address, folder in folders.items() if folder.exists()}
-
-    def hold_open(self, node):
-        """With no driver behind a node, only O_PATH opens it."""
-        holder = self.host.spawn("perl", "-e", 'sysopen(F, $ARGV[0], 010000000) or die; $| = 1; print "open"; sleep',
-                                 node)
-        holder.wait_for_log("open")
-        return holder
+from lab.pci_bus import AUDIO, GPU, ON_HOST, OTHER, PASSED, PCI, RULE, SAVED, Bus, reference_bus
 
 
 @pytest.fixture
 def bus(host):
-    bus = Bus(host)
-    bus.add(AUDIO, 0x1002, 0x040300, "snd_hda_intel", group=2)
-    return bus
+    return reference_bus(host)
 
 
 def cdi_names(host):
@@ -99,7 +25,7 @@ def cdi_names(host):
 
 @pytest.mark.parametrize("name", [GPU, "3D:00.0", "pci-0000-3d-00.0", "0", "GPU-9a1b2c3d4e5f6071"])
 def test_a_gpu_moves_with_its_audio_function_and_back(bus, name):
-    bus.done("bind", name)
+    bus.done("bind", "--force", name)
     assert bus.state() == PASSED
     bus.done("unbind", GPU)
     assert bus.state() == ON_HOST
@@ -110,19 +36,19 @@ def test_a_gpu_moves_with_its_audio_function_and_back(bus, name):
 
 def test_a_dry_run_and_a_second_run_change_nothing(bus):
     log = bus.host.path(f"{PCI}/log")
-    planned = bus.done("bind", "--dry-run", "--persist", GPU)
+    planned = bus.done("bind", "--force", "--dry-run", "--persist", GPU)
     bus.done("unbind", "all")
     assert bus.state() == ON_HOST and log.read_text() == "" and not bus.host.path(SAVED).exists()
-    assert bus.done("bind", GPU) == planned
+    assert bus.done("bind", "--force", GPU) == planned
     log.write_text("")
-    bus.done("bind", GPU)
+    bus.done("bind", "--force", GPU)
     assert bus.state() == PASSED and log.read_text() == ""
 
 
 def test_a_bound_gpu_leaves_the_containers_and_returns(bus):
     bus.host.run("rocport", "cdi", "generate")
     before = cdi_names(bus.host)
-    bus.done("bind", GPU)
+    bus.done("bind", "--force", GPU)
     assert cdi_names(bus.host) == ["0", "pci-0000-da-00.0", "all"]
     absent, = json.loads(bus.host.run("rocport", "list", "--json").stdout)["not_offered"]
     assert absent["pci_address"] == GPU and absent["passed_through"]
@@ -134,7 +60,7 @@ def test_a_bound_gpu_leaves_the_containers_and_returns(bus):
 
 def test_the_printed_settings_name_every_function(bus):
     bus.set(GPU, "sriov_totalvfs", "8\n")
-    text = bus.done("bind", GPU)
+    text = bus.done("bind", "--force", GPU)
     nova = [(key, json.loads(value)) for key, value in re.findall(r"(\w+) = (.*)", text)]
     assert nova == [
         ("device_spec", {"vendor_id": "1002", "product_id": "740f", "address": GPU}),
@@ -149,7 +75,7 @@ def test_the_printed_settings_name_every_function(bus):
 
 
 def test_status_shows_drivers_groups_and_obstacles(bus):
-    bus.done("bind", "--persist", GPU)
+    bus.done("bind", "--force", "--persist", GPU)
     bus.host.run("rm", f"{PCI}/devices/{OTHER}/iommu_group")
     passed, other = json.loads(bus.done("status", "--json"))["gpus"]
     assert passed == {"pci_address": GPU, "passed_through": True, "persistent": True, "obstacle": None, "functions": [
@@ -157,7 +83,7 @@ def test_status_shows_drivers_groups_and_obstacles(bus):
         {"pci_address": AUDIO, "pci_id": "1002:ab28", "driver": "vfio-pci", "iommu_group": "2"}]}
     assert not other["passed_through"] and "no IOMMU group" in other["obstacle"]
     assert f"Not isolated: {OTHER}" in bus.done("status")
-    assert "intel_iommu=on" in bus.refusal("bind", OTHER)
+    assert "intel_iommu=on" in bus.refusal("bind", "--force", OTHER)
 
 
 @pytest.mark.parametrize("device_class, driver, allowed", [
@@ -167,15 +93,15 @@ def test_only_harmless_devices_may_share_the_group(bus, device_class, driver, al
     neighbour = "0000:3c:00.0"
     bus.add(neighbour, 0x8086, device_class, driver, group=2)
     if allowed:
-        bus.done("bind", GPU)
+        bus.done("bind", "--force", GPU)
     else:
-        assert neighbour in bus.refusal("bind", GPU)
+        assert neighbour in bus.refusal("bind", "--force", GPU)
     assert bus.state([neighbour]) == {neighbour: (driver, "")}
 
 
 def test_gpus_of_one_group_move_only_together(bus):
     bus.attach(OTHER, "amdgpu", group=2)
-    assert OTHER in bus.refusal("bind", GPU)
+    assert OTHER in bus.refusal("bind", "--force", GPU)
     bus.done("bind", f"{GPU},{OTHER}")
     assert {driver for driver, _ in bus.state().values()} == {"vfio-pci"}
 
@@ -183,7 +109,7 @@ def test_gpus_of_one_group_move_only_together(bus):
 def test_the_hosts_own_functions_in_an_apus_slot_stay(bus):
     usb = "0000:3d:00.3"
     bus.add(usb, 0x1022, 0x0C0330, "xhci_hcd", group=9)
-    bus.done("bind", GPU)
+    bus.done("bind", "--force", GPU)
     assert bus.state() == PASSED and bus.state([usb]) == {usb: ("xhci_hcd", "")}
 
 
@@ -191,8 +117,8 @@ def test_a_gpu_with_virtual_functions_stays_and_they_move_singly(new_host):
     functions = ["0000:3d:02.0", "0000:3d:02.1"]
     bus = Bus(new_host(machine=Machine([Card(GPU, files={"sriov_numvfs": "2"}), *map(Card, functions)])))
     bus.host.run("ln", "-s", f"../{GPU}", f"{PCI}/devices/{functions[0]}/physfn")
-    assert "has virtual functions" in bus.refusal("bind", GPU)
-    assert "type-VF" in bus.done("bind", functions[0])
+    assert "has virtual functions" in bus.refusal("bind", "--force", GPU)
+    assert "type-VF" in bus.done("bind", "--force", functions[0])
     assert [driver for driver, _ in bus.state(functions).values()] == ["vfio-pci", "amdgpu"]
 
 
@@ -210,11 +136,11 @@ def test_only_root_may_bind(host):
 
 def test_a_split_gpu_moves_only_whole_and_with_every_partition_idle(new_host):
     bus = Bus(new_host(machine=partitioned()))
-    assert "name 0000:10:00.0" in bus.refusal("bind", "3")
+    assert "name 0000:10:00.0" in bus.refusal("bind", "--force", "3")
     holder = bus.hold_open("/dev/dri/renderD131")
-    assert "in use by perl" in bus.refusal("bind", "0-7")
+    assert "in use by perl" in bus.refusal("bind", "--force", "0-7")
     holder.stop()
-    bus.done("bind", "--dry-run", "0-7")
+    bus.done("bind", "--force", "--dry-run", "0-7")
 
 
 @pytest.mark.parametrize("node", ["/dev/dri/renderD128", "/dev/dri/card1", "/dev/pcm"])
@@ -223,27 +149,27 @@ def test_an_open_node_of_any_function_keeps_the_gpu(bus, node):
                 f"ln -s {PCI}/devices/{AUDIO}/sound/pcm /sys/dev/char/116:9")
     holder = bus.hold_open(node)
     assert f"{GPU} is in use by perl (pid " in bus.refusal("bind", "all")
-    bus.done("bind", OTHER)
+    bus.done("bind", "--force", OTHER)
     holder.stop()
-    bus.done("bind", GPU)
+    bus.done("bind", "--force", GPU)
 
 
 def test_memory_held_through_kfd_keeps_the_gpu(bus):
     bus.host.write(f"/sys/devices/virtual/kfd/kfd/proc/1/vram_{bus.host.machine.devices()[0].gpu_id}", "4096\n")
-    assert "(pid 1)" in bus.refusal("bind", GPU)
-    bus.done("bind", OTHER)
+    assert "(pid 1)" in bus.refusal("bind", "--force", GPU)
+    bus.done("bind", "--force", OTHER)
 
 
 def test_a_container_keeps_its_gpu_even_before_it_opens_it(bus):
     docker = Docker(bus.host)
     container = docker.start(["--runtime=rocport", "--env=AMD_VISIBLE_DEVICES=0"], images.busybox(bus.host))
-    assert f"container {container[:6]}" in bus.refusal("bind", GPU)
+    assert f"container {container[:6]}" in bus.refusal("bind", "--force", GPU)
     docker("rm", "--force", container)
-    wait_for(lambda: bus.vfio("bind", GPU).returncode == 0, "the GPU to be free")
+    wait_for(lambda: bus.vfio("bind", "--force", GPU).returncode == 0, "the GPU to be free")
 
 
 def test_a_running_virtual_machine_keeps_its_gpu(bus):
-    bus.done("bind", "--persist", GPU)
+    bus.done("bind", "--force", "--persist", GPU)
     bus.host.sh("mknod /dev/group c 240 0; mkdir -p /sys/devices/virtual/vfio/2;"
                 "ln -s /sys/devices/virtual/vfio/2 /sys/dev/char/240:0")
     bus.hold_open("/dev/group")
@@ -256,36 +182,39 @@ def test_a_running_virtual_machine_keeps_its_gpu(bus):
 def test_a_failure_at_any_step_rolls_everything_back(bus, address, driver, step):
     bus.set(address, "fail-" + step.format(driver))
     assert "Every function is back" in bus.refusal("bind", "--persist", "all")
-    assert not bus.host.path(SAVED).exists()
+    assert bus.host.read(SAVED) is None and bus.host.read(RULE) is None
 
 
-def test_a_list_that_cannot_be_saved_rolls_back(bus):
-    bus.host.sh("mkdir /etc/rocport; mount -t tmpfs -o ro none /etc/rocport")
-    assert "Read-only file system" in bus.refusal("bind", "--persist", GPU)
+@pytest.mark.parametrize("folder", ["/etc/rocport", "/etc/modprobe.d"])
+@pytest.mark.parametrize("force", [[], ["--force"]])
+def test_a_list_that_cannot_be_saved_rolls_back(bus, folder, force):
+    bus.host.sh(f"mkdir -p {folder}; mount -t tmpfs -o ro none {folder}")
+    assert "Read-only file system" in bus.refusal("bind", *force, "--persist", GPU)
+    assert bus.host.read(SAVED) is None and bus.host.read(RULE) is None
 
 
 def test_a_function_that_cannot_be_put_back_is_named_and_the_others_return(bus):
     bus.set(GPU, "fail-bind-vfio-pci")
     bus.set(GPU, "fail-bind-amdgpu")
-    result = bus.vfio("bind", GPU)
+    result = bus.vfio("bind", "--force", GPU)
     assert result.returncode == 1 and f"{GPU} could not be put back" in result.stderr
     assert bus.state() == ON_HOST | {GPU: ("", "")}
 
 
 def test_an_interrupt_never_leaves_half_a_card(bus):
     bus.set(AUDIO, "interrupt")
-    assert bus.vfio("bind", GPU).returncode == -signal.SIGINT
+    assert bus.vfio("bind", "--force", GPU).returncode == -signal.SIGINT
     assert bus.state() == PASSED
 
 
 def test_a_kernel_without_vfio_keeps_its_gpu(bus):
     bus.host.run("rm", "-r", f"{PCI}/drivers/vfio-pci")
     bus.host.write("/usr/local/sbin/modprobe", '#!/bin/sh\necho "no module $1" >&2; exit 1\n', 0o755)
-    assert "cannot load vfio-pci (no module vfio-pci)" in bus.refusal("bind", GPU)
+    assert "cannot load vfio-pci (no module vfio-pci)" in bus.refusal("bind", "--force", GPU)
 
 
 def test_unbind_says_when_the_host_does_not_get_the_gpu(bus):
-    bus.done("bind", "--persist", GPU)
+    bus.done("bind", "--force", "--persist", GPU)
     bus.set(AUDIO, "native_driver", "vfio-pci")
     assert "vfio-pci.ids" in bus.refusal("unbind", GPU)
     bus.set(AUDIO, "native_driver", "snd_hda_intel")
@@ -297,19 +226,21 @@ def test_unbind_says_when_the_host_does_not_get_the_gpu(bus):
 
 @pytest.mark.parametrize("line_end", ["\r\n", "\r"])
 def test_saved_gpus_are_bound_again_until_they_are_unbound(bus, line_end):
-    bus.done("bind", "--persist", GPU)
+    bus.done("bind", "--force", "--persist", GPU)
     saved = bus.host.path(SAVED).read_text()
     bus.done("unbind", GPU)
     assert not bus.host.path(SAVED).exists()
     bus.done("restore")
     assert bus.state() == ON_HOST
     bus.host.write(SAVED, "\ufeff" + saved.upper().replace("\n", line_end))
+    bus.attach(GPU, "", group=2)
     bus.done("restore")
     assert bus.state() == PASSED
 
 
 def test_restore_takes_no_other_device_than_the_saved_one(bus):
     bus.host.write(SAVED, f"0000:01:00.0 1002:740f\n{GPU}\t1002:740f  # for the build machine\n{OTHER} 1002:74a1")
+    bus.attach(GPU, "", group=2)
     result = bus.vfio("restore")
     assert result.returncode == 1 and all(f"{each} is no longer" in result.stderr for each in ("01:00.0", OTHER))
     assert bus.state() == PASSED

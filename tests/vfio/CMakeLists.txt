@@ -1,1 +1,1 @@
-add_library(pci-bus MODULE pci_bus.cpp)
+add_executable(pci-bus pci_bus.cpp)
