@@ -16,8 +16,8 @@ constexpr std::string_view kKfdLockedRemedy =
     "reboot, or stop all that uses the GPUs and run `modprobe -r amdgpu && modprobe amdgpu`; "
     "`rocport vfio bind --persist` hands a GPU to virtual machines at boot, which locks nothing";
 
-// Whether each open of /dev/kfd for `patience` is refused with EINVAL. Any other outcome, a hang too, is false at once.
-// Ask only where KFD has a GPU: with none, newer kernels refuse in the same way.
+// Whether each open of /dev/kfd for `patience` is refused with EINVAL, or with the EAGAIN of older kernels. Any other
+// outcome, a hang too, is false. Ask only where KFD has a GPU: with none, newer kernels refuse in the same way.
 bool kfd_is_locked(const HostPaths& paths, std::chrono::milliseconds patience = std::chrono::seconds(3));
 
 }  // namespace rocport::core

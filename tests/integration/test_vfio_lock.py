@@ -66,7 +66,8 @@ def test_a_rollback_does_not_hide_the_lock(bus):
     assert f"Every function is back on its driver, but {LOCKED}" in bus.refusal("bind", "--force", GPU)
 
 
-@pytest.mark.parametrize("error, locked", [(errno.EINVAL, True), (errno.EPERM, False), (errno.ENXIO, False)])
+@pytest.mark.parametrize("error, locked", [
+    (errno.EINVAL, True), (errno.EAGAIN, True), (errno.EPERM, False), (errno.ENXIO, False)])
 def test_only_the_locks_own_error_is_called_a_lock(bus, error, locked):
     bus.host.write(LOCK, str(error))
     assert (LOCKED in told(bus, "unbind", GPU)) == locked
