@@ -21,6 +21,10 @@ install amdgpu for gpu in {}; do \
   done; PATH={} modprobe --ignore-install amdgpu $CMDLINE_OPTS
 )";
 
+constexpr std::string_view kDracutSetting =
+    "# Left to itself, dracut copies /etc/modprobe.d only into a host-only image. `rocport vfio` rewrites this file.\n"
+    "install_optional_items+=\" {} \"\n";
+
 std::optional<std::string> boot_rule(const SavedGpus& gpus) {
   if (gpus.empty()) return std::nullopt;
   std::vector<std::string> words;
@@ -28,12 +32,27 @@ std::optional<std::string> boot_rule(const SavedGpus& gpus) {
   return fmt::format(kRule, join(words, " "), kSystemPath);
 }
 
-void put_boot_rule(const std::string& path, const std::optional<std::string>& rule) {
-  if (rule) {
-    make_directories(parent_of(path));
-    write_atomically(path, *rule);
-  } else if (unlink(path.c_str()) != 0) {
-    fail_errno("cannot remove {}", path);
+struct BootFile {
+  std::string path;
+  // Nothing for no file.
+  std::optional<std::string> text;
+};
+
+std::vector<BootFile> stale_boot_files(const HostPaths& paths, const SavedGpus& gpus) {
+  const std::string rule = boot_rule_path(paths);
+  BootFile dracut{paths.etc + "/dracut.conf.d/rocport-vfio.conf"};
+  if (!gpus.empty() && status_of(parent_of(dracut.path))) dracut.text = fmt::format(kDracutSetting, rule);
+  std::vector<BootFile> files = {{rule, boot_rule(gpus)}, dracut};
+  std::erase_if(files, [](const BootFile& file) { return read_file_if_present(file.path, kMiB) == file.text; });
+  return files;
+}
+
+void put(const BootFile& file) {
+  if (file.text) {
+    make_directories(parent_of(file.path));
+    write_atomically(file.path, *file.text);
+  } else if (unlink(file.path.c_str()) != 0) {
+    fail_errno("cannot remove {}", file.path);
   }
 }
 
@@ -45,22 +64,23 @@ std::string boot_rule_path(const HostPaths& paths) {
 }
 
 bool is_boot_rule_current(const HostPaths& paths, const SavedGpus& gpus) {
-  return read_file_if_present(boot_rule_path(paths), kMiB) == boot_rule(gpus);
+  return stale_boot_files(paths, gpus).empty();
 }
 
 bool save_for_boot(const HostPaths& paths, const SavedGpus& gpus) {
-  const std::string path = boot_rule_path(paths);
-  const auto before = read_file_if_present(path, kMiB);
-  const auto rule = boot_rule(gpus);
-  const bool changes = rule != before;
-  if (changes) put_boot_rule(path, rule);
+  std::vector<BootFile> replaced;
   try {
+    for (const BootFile& file : stale_boot_files(paths, gpus)) {
+      BootFile before{file.path, read_file_if_present(file.path, kMiB)};
+      put(file);
+      replaced.push_back(std::move(before));
+    }
     write_saved_gpus(paths, gpus);
   } catch (const Error&) {
-    if (changes) put_boot_rule(path, before);
+    for (const BootFile& file : replaced) put(file);
     throw;
   }
-  return changes;
+  return !replaced.empty();
 }
 
 bool is_boot_rule_bypassed() {

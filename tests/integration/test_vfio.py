@@ -185,7 +185,7 @@ def test_a_failure_at_any_step_rolls_everything_back(bus, address, driver, step)
     assert bus.host.read(SAVED) is None and bus.host.read(RULE) is None
 
 
-@pytest.mark.parametrize("folder", ["/etc/rocport", "/etc/modprobe.d"])
+@pytest.mark.parametrize("folder", ["/etc/rocport", "/etc/modprobe.d", "/etc/dracut.conf.d"])
 @pytest.mark.parametrize("force", [[], ["--force"]])
 def test_a_list_that_cannot_be_saved_rolls_back(bus, folder, force):
     bus.host.sh(f"mkdir -p {folder}; mount -t tmpfs -o ro none {folder}")

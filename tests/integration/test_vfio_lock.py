@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from lab.machine import Card, Machine
-from lab.pci_bus import AUDIO, GPU, ON_HOST, OTHER, PASSED, PCI, RULE, SAVED, Bus, reference_bus
+from lab.pci_bus import AUDIO, DRACUT, GPU, ON_HOST, OTHER, PASSED, PCI, RULE, SAVED, Bus, reference_bus
 
 LOCK = f"{PCI}/kfd-lock"
 LOCKED = "the driver has locked /dev/kfd"
@@ -89,6 +89,7 @@ def test_a_process_of_kfd_keeps_even_the_last_gpus_but_one_that_has_ended_does_n
 
 
 def test_persist_alone_waits_for_the_next_boot_and_unbind_takes_it_back_exactly(bus):
+    bus.host.run("mkdir", "/etc/dracut.conf.d")
     before = files_in_etc(bus.host)
     bus.hold_open("/dev/dri/renderD128")
     assert "at the next boot (dry run)" in told(bus, "bind", "--persist", "--dry-run", GPU)
@@ -97,6 +98,7 @@ def test_persist_alone_waits_for_the_next_boot_and_unbind_takes_it_back_exactly(
     assert result.returncode == 0 and "<hostdev" in result.stdout
     assert f"{GPU}: amdgpu -> vfio-pci at the next boot" in result.stderr and "rebuild the initramfs" in result.stderr
     assert bus.state() == ON_HOST and bus.host.read(f"{PCI}/log") == "" and f"{GPU} 1002:740f" in bus.host.read(SAVED)
+    assert bus.host.run("bash", "-c", f". {DRACUT}; echo $install_optional_items").stdout.split() == [RULE]
     with_one = files_in_etc(bus.host)
     assert "initramfs" not in told(bus, "bind", "--persist", GPU)
     bus.done("bind", "--persist", OTHER)

@@ -9,6 +9,7 @@ ON_HOST = {GPU: ("amdgpu", ""), AUDIO: ("snd_hda_intel", ""), OTHER: ("amdgpu", 
 PASSED = ON_HOST | {GPU: ("vfio-pci", "vfio-pci"), AUDIO: ("vfio-pci", "vfio-pci")}
 SAVED = "/etc/rocport/vfio-gpus"
 RULE = "/etc/modprobe.d/zz-rocport-vfio.conf"
+DRACUT = "/etc/dracut.conf.d/rocport-vfio.conf"
 PCI = "/sys/bus/pci"
 
 
