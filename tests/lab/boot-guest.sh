@@ -14,6 +14,15 @@ ip link set eth0 up
 ip address add 10.0.2.15/24 dev eth0
 ip route add default via 10.0.2.2
 
+# A test may leave a distribution's own initramfs here, unpacked. It then finds the root and boots it.
+if [ -d /root/lab/initramfs ]; then
+  mkdir /next
+  mount -t tmpfs next /next
+  cp -a /root/lab/initramfs/. /next
+  umount /root/lab /root /dev
+  exec switch_root /next /init
+fi
+
 mount -t sysfs sysfs /root/sys
 simulated=/root/var/lib/lab
 if [ -d $simulated/sys ]; then

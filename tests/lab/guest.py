@@ -1,4 +1,4 @@
-"""A guest: Debian 13 booted under QEMU, for what needs a kernel of its own."""
+"""A guest: a Debian tree booted under QEMU, for what needs a kernel of its own."""
 
 import base64
 import json
@@ -32,13 +32,14 @@ class Guest:
 
     `machine` is laid over /sys and /dev for every process; files written under /sys then change only the simulation.
     `programs` puts the build's in /usr/local/bin. Each of `ports` leads from the test host's loopback to the guest.
+    `release` names a tree that has a kernel.
     """
 
     def __init__(self, host: Host, machine: Machine | None = None, programs: bool = True, ports: Sequence[int] = (),
-                 qemu: Sequence[str] = (), kernel: Sequence[str] = ()) -> None:
+                 qemu: Sequence[str] = (), kernel: Sequence[str] = (), release: str = "guest") -> None:
         self.host = host
         self.machine = machine
-        root = tree("guest")
+        root = tree(release)
         self._stage = Path(tempfile.mkdtemp(prefix="rocport-guest-"))
         guest_image.write_ram_disk(self._stage / "initrd", root, machine, programs)
         forwards = "".join(f",hostfwd=tcp:127.0.0.1:{port}-:{port}" for port in ports)

@@ -11,7 +11,7 @@ from lab.machine import Machine
 from lab.trees import cached
 
 _HERE = Path(__file__).parent
-_MODULES = "virtio_blk virtio_net ext4 9p 9pnet_virtio overlay"
+_MODULES = "virtio_pci virtio_console virtio_blk virtio_net ext4 9p 9pnet_virtio overlay"
 _SERVER_UNIT = """\
 [Unit]
 After=basic.target
