@@ -73,8 +73,9 @@ def test_the_hosts_folders_follow_the_values_and_k0s(chart):
 
     assert pod_resources({}) == {"path": "/var/lib/k0s/kubelet/pod-resources", "type": "DirectoryOrCreate"}
     assert pod_resources({"node": {"kubeletFolder": "/data"}})["path"] == "/data/pod-resources"
-    talos = host_folders(chart, {"node": {"cdiFolder": "/var/cdi/dynamic", "alternativesFolder": ""}})
-    assert talos["cdi"]["path"] == "/var/cdi/dynamic" and "alternatives" not in talos
+    talos = host_folders(chart, {"node": {"cdiFolder": "/var/cdi/dynamic"}})
+    assert talos["cdi"]["path"] == "/var/cdi/dynamic"
+    assert not any(each["path"].startswith("/etc/") for each in talos.values())
 
 
 @pytest.mark.parametrize("values, complaint", [

@@ -18,9 +18,6 @@ node:
   kubeletFolder: ""
   # A folder in which the engine looks for CDI specs.
   cdiFolder: /var/run/cdi
-  # AMD's /opt/rocm is a link through this folder, and the label rocm-version follows it. Make it empty where the
-  # folder is missing and cannot be made, as on Talos.
-  alternativesFolder: /etc/alternatives
   # Load amdgpu with the node's own modprobe, where there is an AMD GPU and the module is not blacklisted.
   loadDriver: false
   # The text of config.toml for plugin and agent: pools, and card_nodes.

@@ -76,6 +76,8 @@ spec:
           volumeMounts:
             - {name: hook, mountPath: {{ $node.hookFolder | quote }}}
             - {name: cdi, mountPath: /run/cdi}
+            - {name: etc, mountPath: /host-etc, readOnly: true}
+            - {name: alternatives, mountPath: /alternatives}
       containers:
         - name: plugin
           command: [rocport-plugin, --hook-path, {{ $hook | quote }}]
@@ -115,9 +117,7 @@ spec:
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins, readOnly: true}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
             - {name: opt, mountPath: /opt, readOnly: true}
-            {{- if $node.alternativesFolder }}
             - {name: alternatives, mountPath: /etc/alternatives, readOnly: true}
-            {{- end }}
             - {name: holdings, mountPath: /run/rocport}
             - {name: ledger, mountPath: /var/lib/rocport}
             - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
@@ -127,9 +127,10 @@ spec:
         - {name: sys, hostPath: {path: /sys}}
         - {name: dev, hostPath: {path: /dev}}
         - {name: opt, hostPath: {path: /opt}}
-        {{- with $node.alternativesFolder }}
-        - {name: alternatives, hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}}
-        {{- end }}
+        # AMD's /opt/rocm is a link through /etc/alternatives, which some nodes lack and cannot make. The sidecar copies
+        # that one link, so that the agent sees nothing else of /etc.
+        - {name: etc, hostPath: {path: /etc}}
+        - {name: alternatives, emptyDir: {}}
         - {name: hook, hostPath: {path: {{ $node.hookFolder | quote }}, type: DirectoryOrCreate}}
         - {name: cdi, hostPath: {path: {{ $node.cdiFolder | default "/var/run/cdi" | quote }}, type: DirectoryOrCreate}}
         - {name: holdings, hostPath: {path: /run/rocport, type: DirectoryOrCreate}}
