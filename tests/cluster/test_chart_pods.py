@@ -17,7 +17,7 @@ from lab.sharing import RESOURCE as SHARE, scheduler_configuration
 
 CHART_PODS = "/api/v1/namespaces/rocport/pods"
 # It loads nothing, and leaves its mark in the node's own /run.
-MODPROBE = '#!/bin/sh\necho "$*" >/run/modprobe-call\n[ "$1" = --version ] || { echo Key was rejected; exit 1; }\n'
+MODPROBE = '#!/bin/sh\necho "$*" >>/run/modprobes\n[ "$1" = --version ] || { echo Key was rejected; exit 1; }\n'
 
 
 @pytest.fixture(scope="module", params=[OLDEST, NEWEST])
@@ -92,7 +92,7 @@ def test_the_rocm_label_follows_the_link_through_the_alternatives(node):
 
 @pytest.mark.usefixtures("chart")
 def test_the_nodes_own_modprobe_is_asked_and_its_failure_is_told_and_blocks_nothing(node):
-    assert node.host.read("/run/modprobe-call") == "--use-blacklist amdgpu\n"
+    assert "--use-blacklist amdgpu" in node.host.read("/run/modprobes").splitlines()
     (pod,) = node.plane.request("GET", f"{CHART_PODS}?labelSelector=app.kubernetes.io/component=node")["items"]
     (status,) = (each for each in pod["status"]["initContainerStatuses"] if each["name"] == "driver")
     assert "cannot load amdgpu: Key was rejected" in status["state"]["terminated"]["message"]
