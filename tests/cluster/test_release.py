@@ -68,7 +68,7 @@ def test_the_core_is_static_and_the_rest_needs_only_what_rhel_9_has(unpacked, fo
 
 def test_the_debs_ask_for_nothing_that_ubuntu_22_04_lacks():
     assert run("dpkg-deb", "--field", packages.deb("rocport"), "Depends").strip() == ""
-    wanted = run("sh", "-c", 'for deb; do dpkg-deb --field "$deb" Depends; done', "", *map(packages.deb, packages.NAMES))
+    wanted = "".join(run("dpkg-deb", "--field", packages.deb(name), "Depends") for name in packages.NAMES)
     needs = re.findall(r"([a-z][\w.+-]+)(?: \(>?= (\S+)\))?", wanted)
     assert len(needs) > 8
     for name, least in needs:
@@ -79,7 +79,8 @@ def test_the_debs_ask_for_nothing_that_ubuntu_22_04_lacks():
 def test_every_library_that_the_build_takes_in_is_listed_with_its_licence(unpacked):
     listing = (packages.folder() / "bundled-libraries.txt").read_text()
     assert (unpacked / "tarball/share/doc/rocport/bundled-libraries.txt").read_text() == listing
-    table = [line.split(maxsplit=2) for line in (REPOSITORY / "deploy/release/bundled.txt").read_text().splitlines()[1:]]
+    _, *lines = (REPOSITORY / "deploy/release/bundled.txt").read_text().splitlines()
+    table = [line.split(maxsplit=2) for line in lines]
     for _, name, licence in table:
         assert re.search(rf"^{re.escape(name)} +{re.escape(licence)} +\S+ \(= \S+\)$", listing, re.MULTILINE)
 
@@ -87,8 +88,9 @@ def test_every_library_that_the_build_takes_in_is_listed_with_its_licence(unpack
     archives = {f"/usr/lib/x86_64-linux-gnu/{name}" for name in re.findall(r"(?:-l:|linux-gnu/)(lib\S+\.a)", commands)}
     headers = set(re.findall(r"/usr/include/\S+", run("ninja", "-C", BUILD, "-t", "deps",
                                                       *re.findall(r" -o (\S+\.o) ", commands))))
-    owners = {line.split(":")[0] for line in run("dpkg", "--search", *map(os.path.realpath, archives | headers)).splitlines()}
-    shared = {"linux-libc-dev", "libcurl4-openssl-dev", "libgnutls28-dev", "libsystemd-dev", "libudev-dev", "libssl-dev"}
+    found = run("dpkg", "--search", *map(os.path.realpath, archives | headers))
+    owners = {line.split(":")[0] for line in found.splitlines()}
+    shared = {"linux-libc-dev", "libcurl4-openssl-dev", "libgnutls28-dev", "libsystemd-dev", "libudev-dev"}
     assert "libsqlite3-dev" in owners
     assert owners - shared <= {package for package, _, _ in table}
 
@@ -113,5 +115,6 @@ def test_the_image_is_an_oci_archive_that_podman_runs(new_host):
         (manifest,) = (json.loads(blob(each)) for each in json.load(archive.extractfile("index.json"))["manifests"])
         assert json.loads(blob(manifest["config"]))["architecture"] == "amd64" and all(map(blob, manifest["layers"]))
     podman = Podman(new_host(binds={"/lab/dist": packages.folder()}))
-    ran = podman("run", "--rm", "--network=none", f"oci-archive:/lab/dist/{packages.image().name}", "rocport", "--version")
+    image = f"oci-archive:/lab/dist/{packages.image().name}"
+    ran = podman("run", "--rm", "--network=none", image, "rocport", "--version")
     assert ran.stdout == f"rocport {version()}\n"

@@ -24,7 +24,7 @@ exec /usr/sbin/runc "$@"
 
 
 @contextlib.contextmanager
-def docker_host(release: str, binds: Mapping[str, Path] | None = None) -> Iterator[SystemdHost]:
+def docker_host(release: str, binds: Mapping[str, Path] | None = None) -> Iterator[Host]:
     """Docker is running, and has the image `busybox`. The release's artifacts are in /lab/dist."""
     with SystemdHost(release, binds={"/lab/dist": packages.folder(), **(binds or {})}) as host:
         host.write("/usr/bin/sudo", '#!/bin/sh\nexec "$@"\n', 0o755)
