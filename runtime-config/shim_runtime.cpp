@@ -47,6 +47,17 @@ bool any_engine_has_shim(const std::vector<UndoRecord>& records, const HostPaths
   });
 }
 
+// By the state that crun and its like keep, for root and for each user.
+bool has_containers(const Program& runtime, const HostPaths& paths) {
+  const std::string run = parent_of(paths.run);
+  std::vector<std::string> folders = {run};
+  for (const std::string& user : list_directory(run + "/user")) folders.push_back(fmt::format("{}/user/{}", run, user));
+  return std::ranges::any_of(folders, [&](const std::string& folder) {
+    const std::vector<std::string> names = list_directory(fmt::format("{}/{}", folder, base_name(runtime.name)));
+    return std::ranges::any_of(names, [](const std::string& name) { return !name.starts_with('.'); });
+  });
+}
+
 void read_reliance(ShimFacts& shim, const UndoRecord& settings, Engine asking, const HostPaths& paths) {
   const Json written = keys_of(FileKind::toml, settings.edit.written, settings.file);
   shim.provisional = text_member(written, "runtime") == shim.setting.name;
@@ -56,11 +67,16 @@ void read_reliance(ShimFacts& shim, const UndoRecord& settings, Engine asking, c
     shim.provisional = false;
     if (*engine != asking) shim.default_of = user.engine;
   }
+  const auto is_podman = [](const SetUp& user) { return user.engine == name_of(Engine::podman); };
+  shim.yields = shim.provisional && asking != Engine::podman && std::ranges::all_of(settings.users, is_podman) &&
+                !has_containers(shim.setting, paths);
 }
 
 bool should_change(const RuntimeWish& wish, const ShimFacts& shim) {
   const bool installed = !wish.program.path.empty();
   if (wish.takes_over) return !wish.is_stock || shim.setting.name.empty() || (shim.provisional && installed);
+  // So the order in which the engines are set up does not matter.
+  if (shim.yields && installed && base_name(wish.program.name) == "runc") return true;
   if (!shim.setting.name.empty() || (wish.is_stock && !installed)) return false;
   // A sandbox such as runsc passes on no GPU, and another vendor's wrapper adds nothing to one.
   const bool is_plain = starts_with_any(base_name(wish.program.name), {"runc", "crun", "youki"});
@@ -124,7 +140,7 @@ RuntimeChoice choose_runtime(const RuntimeWish& wish, const ShimFacts& shim) {
   if (wish.program.path.empty()) {
     changed.notes.push_back(fmt::format("the shim will not find {}; give its full path as runtime in {} first",
                                         quote(wanted), shim.settings_file));
-  } else if (shim.in_use && !present.name.empty()) {
+  } else if (shim.in_use && !shim.yields && !present.name.empty()) {
     changed.notes.push_back(fmt::format("from now on the shim calls {}, which may not manage what it started with {}",
                                         quote(wanted), quote(present.name)));
   }

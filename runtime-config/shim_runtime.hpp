@@ -26,6 +26,8 @@ struct ShimFacts {
   bool in_use = false;
   // rocport recorded the setting, and not for an engine's default.
   bool provisional = false;
+  // It was recorded for Podman alone, and that runtime has no container now.
+  bool yields = false;
   // Another engine whose default is the shim, and for which the setting was recorded.
   std::string default_of;
 };

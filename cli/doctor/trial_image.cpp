@@ -41,6 +41,21 @@ void copy_program(const std::string& source, const std::string& target) {
   write_atomically(target, read_file(source, 512 * kMiB), {.mode = 0755, .durable = false});
 }
 
+// The host's ROCm is lent only to an image whose C library suits it, and a static program brings none.
+void copy_hosts_glibc(const std::string& root) {
+  for (const char* loader : {"/lib64/ld-linux-x86-64.so.2", "/lib/ld-linux-aarch64.so.1"}) {
+    const std::optional<std::string> real = real_path(loader);
+    if (!real) continue;
+    copy_program(*real, root + loader);
+    const std::string own_name = base_name(loader);
+    for (const char* name :
+         {own_name.c_str(), "libc.so.6", "libm.so.6", "libdl.so.2", "libpthread.so.0", "librt.so.1"}) {
+      const std::string library = fmt::format("{}/{}", parent_of(*real), name);
+      if (status_of(library)) copy_program(library, root + library);
+    }
+  }
+}
+
 void remove_tree(const std::string& folder) {
   std::error_code ignored;
   std::filesystem::remove_all(folder, ignored);
@@ -74,6 +89,7 @@ TrialImage::TrialImage(const std::string& parent) : folder_(parent + "/rocport-d
   if (mkdtemp(folder_.data()) == nullptr) fail_errno("cannot make a folder in {}", parent);
   try {
     copy_ourselves(folder_ + "/rootfs");
+    if (loader_.empty()) copy_hosts_glibc(folder_ + "/rootfs");
     make_directories(folder_ + "/rootfs/etc");
   } catch (...) {
     remove_tree(folder_);

@@ -17,5 +17,5 @@ runAsUser: {type: RunAsAny}
 seLinuxContext: {type: RunAsAny}
 fsGroup: {type: RunAsAny}
 supplementalGroups: {type: RunAsAny}
-volumes: [configMap, hostPath, projected]
+volumes: [configMap, emptyDir, hostPath, projected]
 users: ["system:serviceaccount:rocport:rocport-node"]

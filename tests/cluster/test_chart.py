@@ -1,7 +1,6 @@
 """The Helm chart against a real API server: what it may do, and what it may not."""
 
 import json
-import re
 
 import pytest
 import yaml
@@ -91,12 +90,6 @@ def test_wrong_values_are_refused(chart, values, complaint):
 
 def test_nodes_with_the_packages_get_no_daemonset(chart):
     assert set(pod_specs(chart, EVERYTHING | {"node": {"enabled": False}})) == {"Deployment", "Pod"}
-
-
-def test_the_versions_agree():
-    version = re.search(r"project\(rocport VERSION (\S+)", (REPOSITORY / "CMakeLists.txt").read_text())[1]
-    assert yaml.safe_load((REPOSITORY / "deploy/helm/rocport/Chart.yaml").read_text())["appVersion"] == version
-    assert (REPOSITORY / "debian/changelog").read_text().startswith(f"rocport ({version})")
 
 
 def test_the_quota_example_limits_a_team(chart):

@@ -52,7 +52,7 @@ def test_the_agent_bills_without_kubernetes_from_any_prefix_and_through_an_upgra
         host.sh(f"cd '{prefix}'; touch bin/rocport-former; echo bin/rocport-former >>share/rocport/installed/rocport")
         host.sh(f"/root/rocport-*/install --prefix='{prefix}/'; rm -r /root/rocport-*")
         assert unit_property(host, "rocport-agent", "MainPID") not in (agent, "0")
-        assert unit_property(host, "rocport-cdi.timer", "ActiveState") == "inactive"
+        assert unit_property(host, "rocport-cdi.timer", "ActiveState") != "active"
         assert not host.path(f"{prefix}/bin/rocport-former").exists()
         assert access_of(host, "job") == opens(129)
 

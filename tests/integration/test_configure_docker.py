@@ -5,7 +5,7 @@ import json
 import pytest
 
 from lab.bundles import SETTINGS
-from lab.engines import SHIM, Docker
+from lab.engines import SHIM, Docker, Podman
 from lab.host import wait_for
 from lab.images import busybox, opens, results
 
@@ -48,6 +48,19 @@ def test_another_engine_does_not_move_dockers_containers_to_crun(host):
     running = docker.start(["--runtime=rocport"], busybox(host))
     assert "the shim calls 'runc'" in host.sh("rocport configure podman").stderr
     assert docker("exec", running, "echo", "alive").stdout == "alive\n"
+
+
+def test_docker_gets_runc_back_from_podmans_set_up_unless_crun_has_a_container(host):
+    podman = Podman(host, "rocport")
+    host.sh("rocport configure podman")
+    running = podman.start(["--cgroups=disabled"], busybox(host))
+    assert "the shim calls 'crun'" in host.sh("rocport configure docker").stderr
+    assert podman("exec", running, "echo", "alive").stdout == "alive\n"
+    podman("rm", "--force", running)
+    host.sh("rocport configure docker --remove; rocport configure docker")
+    assert host.sh(f"{SHIM} --version").stdout.startswith("runc")
+    host.sh("rocport configure podman --remove; rocport configure docker --remove")
+    assert host.read(SETTINGS) is None
 
 
 def test_dockers_default_outranks_the_runtime_that_another_engine_merely_prefers(host):

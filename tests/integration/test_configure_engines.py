@@ -189,6 +189,7 @@ def test_a_file_like_aks_is_judged_and_mended_by_the_table_that_containerd_uses(
     aks = LAB_V3.replace("version = 3", "version = 2") + NEWER_DEFAULT + with_runc(V3, "false")
     ignored = f'[plugins."{V2}".containerd.runtimes.rocport.options]\nBinaryName = "{SHIM}"\n'
     host.write(ROOT, aks + ignored)
+    host.path("/var/lib/kubelet/device-plugins").mkdir(parents=True)
     assert "containerd.runtimes.rocport.options.BinaryName" not in dump(host)
     assert "has no runtime named rocport" in containerd_findings(host)
 

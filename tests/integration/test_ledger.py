@@ -23,8 +23,8 @@ from lab.pod_resources import Grant, PodResources, share
 
 def test_the_briefest_containers_of_every_door_are_booked_once(host):
     start_agent(host)
-    host.run("rocport", "configure", "podman")
     docker, image = Docker(host), busybox(host)
+    host.run("rocport", "configure", "podman")
     docker.run(["--runtime=rocport", "--annotation=rocport.gpus=any:1"], image, "true")
     docker.run(["--device=amd.com/gpu=1"], image, "true")
     docker.run(["--runtime=rocport", "--device=amd.com/gpu=1"], image, "true")

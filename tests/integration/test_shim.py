@@ -102,9 +102,9 @@ def test_decoys_in_the_working_folder_and_environment_change_nothing(host):
 def test_programs_that_run_on_every_start_are_static():
     if "ROCPORT_SANITIZE:STRING=\n" not in (BUILD / "CMakeCache.txt").read_text():
         pytest.skip("sanitizers cannot be linked statically")
-    for name in "rocport-runtime", "rocport-hook":
+    for name in "rocport", "rocport-runtime", "rocport-hook":
         assert b"/ld-linux" not in (BUILD / "bin" / name).read_bytes()[:4096]
-    assert b"/ld-linux" in (BUILD / "bin/rocport").read_bytes()[:4096]
+    assert b"/ld-linux" in (BUILD / "bin/rocport-agent").read_bytes()[:4096]
 
 
 def test_the_runtime_is_the_setting_else_runc_else_crun_and_never_the_shim(host):

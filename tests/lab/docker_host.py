@@ -44,14 +44,15 @@ def add_debian_image(host: Host) -> None:
 
 
 def add_rocm(host: Host) -> None:
-    """Debian 11 has no ROCm, so it gets Debian 13's, with the libraries that this needs beside it."""
+    """Debian 11 has no ROCm, so it gets Debian 13's, with the libraries and libdrm's table of names that this needs."""
     if host.release != "debian11":
         rocm.install(host)
         return
-    folder = host.path("/opt/rocm")
-    rocm.lay_out(folder)
-    for name in "libdrm.so.2", "libdrm_amdgpu.so.1", "libelf.so.1", "libnuma.so.1":
-        shutil.copy(tree("debian13") / LIBRARIES[1:] / name, folder / "lib")
+    rocm.lay_out(host.path("/opt/rocm"))
+    for name in "libdrm.so.2", "libdrm_amdgpu.so.1", "libnuma.so.1":
+        shutil.copy(tree("debian13") / LIBRARIES[1:] / name, host.path(LIBRARIES))
+    shutil.copytree(tree("debian13") / "usr/share/libdrm", host.path("/usr/share/libdrm"))
+    host.run("ldconfig")
 
 
 def start_holder(host: Host, name: str) -> None:
