@@ -59,7 +59,8 @@ void list_apertures(kfd_ioctl_get_process_apertures_new_args& call) {
   for (unsigned node = 0; node < 128 && count < call.num_of_nodes; ++node) {
     char render[32];
     std::snprintf(render, sizeof render, "/dev/dri/renderD%lu", node_value(node, "properties", "drm_render_minor "));
-    if (access(render, F_OK) != 0 || is_renamed(render)) continue;
+    // Not F_OK, which the device filter of Debian 11's runc refuses under a rule without mknod.
+    if (access(render, R_OK) != 0 || is_renamed(render)) continue;
     const auto gpu_id = static_cast<std::uint32_t>(node_value(node, "gpu_id", ""));
     apertures[count++] = {1ULL << 48, (1ULL << 48) + UINT32_MAX, 2ULL << 48, (2ULL << 48) + UINT32_MAX,
                           1ULL << 24, (1ULL << 47) - 1,          gpu_id,     0};
