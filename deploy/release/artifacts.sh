@@ -51,7 +51,8 @@ make_tarball() {
   mkdir -p "$top/files"
   for package; do
     install_package "$from" "$package" "$work/$name-$package" /usr/local
-    (cd "$work/$name-$package/usr/local" && cp -R . "$top" && find . -type f -printf '%P\n') | sort >"$top/files/$package"
+    cp -R "$work/$name-$package/usr/local/." "$top"
+    find "$work/$name-$package/usr/local" -type f -printf '%P\n' | sort >"$top/files/$package"
   done
   install "$source/deploy/release/install" "$top"
   install "$source/deploy/release/uninstall" "$top/share/rocport"

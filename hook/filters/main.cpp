@@ -29,7 +29,9 @@ constexpr std::array kAlways = {
     // The C library's own
     "brk", "mmap", "mremap", "munmap", "madvise", "futex", "getrandom", "clock_gettime", "clock_nanosleep", "mprotect",
     "sigaltstack", "rt_sigprocmask", "rt_sigreturn", "restart_syscall", "set_robust_list", "rseq", "sched_getaffinity",
-    "sched_yield", "rt_sigaction", "exit", "exit_group"};
+    "sched_yield", "rt_sigaction", "exit", "exit_group",
+    // And those of an older one
+    "stat", "lstat", "nanosleep", "gettimeofday", "time"};
 constexpr std::array kChanging = {"flock",     "fsync",     "mkdir",  "mkdirat",  "mknodat",   "linkat",
                                   "link",      "symlinkat", "rename", "renameat", "renameat2", "unlink",
                                   "unlinkat",  "chmod",     "fchmod", "fchmodat", "fchown",    "fchownat",

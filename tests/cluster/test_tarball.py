@@ -57,6 +57,7 @@ def test_the_agent_bills_without_kubernetes_from_any_prefix_and_through_an_upgra
         assert access_of(host, "job") == opens(129)
 
         host.run("docker", "rm", "--force", "job")
+        host.run(f"{prefix}/bin/rocport", "configure", "docker", "--default")
         host.run(f"{prefix}/share/rocport/uninstall")
         assert etc(host) == before
         assert not host.path(prefix).exists() and host.path("/var/lib/rocport/ledger.db").exists()

@@ -1,4 +1,4 @@
-"""Builds that take many minutes each: again with no cache, for arm64, and against an old C library."""
+"""Builds that take minutes each: again with no cache, for arm64, with shared libraries, and against an old C library."""
 
 import os
 import re
@@ -38,10 +38,13 @@ def test_the_arm64_programs_do_what_the_native_ones_do(second_release, new_host)
     for name in CORE:
         headers = run("readelf", "--file-header", "--program-headers", host.path(f"/opt/arm/bin/{name}"))
         assert "AArch64" in headers and "INTERP" not in headers
+    # The seccomp filters were compiled during the build, and begin by comparing the architecture.
+    hook = host.path("/opt/arm/bin/rocport-hook").read_bytes()
+    assert re.search(rb"\x15\x00..\xb7\x00\x00\xc0", hook, re.DOTALL)
     emulated = "/lab/usr/bin/qemu-aarch64-static /opt/arm/bin/"
     host.write("/lab/runtime", '#!/bin/sh\nexit 0\n', 0o755)
     host.write(bundles.SETTINGS, 'runtime = "/lab/runtime"\n')
-    host.write("/lab/prices.csv", "Model,Price per hour (€)\nMI210,2\n".encode("cp1252"))
+    host.write("/lab/prices.csv", "Model,Price per hour (€)\n*,2\n".encode("cp1252"))
     host.write("/lab/ledger.db", (REPOSITORY / "tests/integration/released/ledger.db").read_bytes())
     config = bundles.spec(busybox(host), "probe", env=["AMD_VISIBLE_DEVICES=1"])
 
@@ -55,6 +58,13 @@ def test_the_arm64_programs_do_what_the_native_ones_do(second_release, new_host)
     native = outputs("")
     assert "renderD129" in native[-1]
     assert outputs(emulated) == native
+
+
+def test_a_clone_makes_debs_of_its_version_on_the_systems_shared_libraries(tmp_path):
+    run("dpkg-buildpackage", "--build=binary", "--no-sign", cwd=packages.clone(tmp_path / "source"), env={
+        "DEB_BUILD_OPTIONS": "noautodbgsym", "DEB_CPPFLAGS_SET": "", "DEB_CXXFLAGS_SET": "",
+        "EXTRA_CMAKE_FLAGS": f"{packages.RELEASE_FLAG} -DROCPORT_BUNDLE=OFF"})
+    assert "libsqlite3" in run("dpkg-deb", "--field", tmp_path / f"rocport_{packages.version()}_amd64.deb", "Depends")
 
 
 def test_the_sources_compile_against_glibc_2_28_and_shim_and_hook_built_so_give_a_gpu(tmp_path, new_host):

@@ -34,16 +34,20 @@ def build_released_debs(target):
 def test_settings_ledger_undo_records_and_running_containers_outlive_the_upgrade():
     released = cached("released-debs", f"{RELEASED} {tree('debian12')}", build_released_debs)
     with docker_host("debian12", {"/lab/released": released}) as host:
-        def billed():
-            return host.run("rocport", "usage", "--by=container", check=False).stdout
+        ids = []
+
+        def start_and_see_all_billed(name):
+            start_holder(host, name)
+            ids.append(host.run("docker", "inspect", "--format={{.Id}}", name).stdout[:12])
+            bill = ("rocport", "usage", "--by=container", "--format=csv")
+            wait_for(lambda: all(each in host.run(*bill, check=False).stdout for each in ids), f"{name} in the bill")
 
         original = engine_files(host)
         host.sh("dpkg --no-triggers --install /lab/released/*.deb; rocport configure docker --default; "
                 "rocport configure containerd; rocport configure podman; systemctl reload docker; "
                 f"echo '# A note.' >>{SETTINGS}")
         for name in "ended", "running":
-            start_holder(host, name)
-            wait_for(lambda: name in billed(), f"{name} in the bill")
+            start_and_see_all_billed(name)
         host.run("docker", "rm", "--force", "ended")
         settings, configured = host.read(SETTINGS), engine_files(host)
 
@@ -56,8 +60,7 @@ def test_settings_ledger_undo_records_and_running_containers_outlive_the_upgrade
             program = host.run("readlink", f"/proc/{unit_property(host, service, 'MainPID')}/exe").stdout
             assert program == f"/usr/bin/{service}\n"
         assert access_of(host, "running") == opens(129)
-        start_holder(host, "new")
-        wait_for(lambda: all(name in billed() for name in ("ended", "running", "new")), "all three in the bill")
+        start_and_see_all_billed("new")
 
         host.run("docker", "rm", "--force", "running", "new")
         host.run("dpkg", "--no-triggers", "--purge", *packages.NAMES)
