@@ -1,4 +1,4 @@
-"""Builds that take minutes each: again with no cache, for arm64, with shared libraries, and against an old C library."""
+"""Builds that take minutes each: with no cache, for arm64, with shared libraries, and against an old C library."""
 
 import os
 import re
@@ -63,6 +63,7 @@ def test_the_arm64_programs_do_what_the_native_ones_do(second_release, new_host)
 def test_a_clone_makes_debs_of_its_version_on_the_systems_shared_libraries(tmp_path):
     run("dpkg-buildpackage", "--build=binary", "--no-sign", cwd=packages.clone(tmp_path / "source"), env={
         "DEB_BUILD_OPTIONS": "noautodbgsym", "DEB_CPPFLAGS_SET": "", "DEB_CXXFLAGS_SET": "",
+        "CCACHE_DIR": run("ccache", "--get-config", "cache_dir").strip(),
         "EXTRA_CMAKE_FLAGS": f"{packages.RELEASE_FLAG} -DROCPORT_BUNDLE=OFF"})
     assert "libsqlite3" in run("dpkg-deb", "--field", tmp_path / f"rocport_{packages.version()}_amd64.deb", "Depends")
 
