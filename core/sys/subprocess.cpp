@@ -18,14 +18,6 @@
 namespace rocport::inline core {
 namespace {
 
-std::vector<char*> null_terminated(std::vector<std::string>& words) {
-  std::vector<char*> pointers;
-  pointers.reserve(words.size() + 1);
-  for (std::string& word : words) pointers.push_back(word.data());
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
 std::vector<std::string> plain_environment() {
   std::vector<std::string> variables = {fmt::format("PATH={}", kSystemPath)};
   for (const char* name : {"HOME", "XDG_RUNTIME_DIR"}) {
@@ -53,6 +45,14 @@ bool ends_within(pid_t pid, std::chrono::milliseconds timeout) {
 }
 
 }  // namespace
+
+std::vector<char*> null_terminated(std::vector<std::string>& words) {
+  std::vector<char*> pointers;
+  pointers.reserve(words.size() + 1);
+  for (std::string& word : words) pointers.push_back(word.data());
+  pointers.push_back(nullptr);
+  return pointers;
+}
 
 std::optional<std::string> find_system_program(std::string_view name) {
   for (const std::string_view folder : split(kSystemPath, ':')) {

@@ -24,4 +24,7 @@ struct Finished {
 // Runs a program with no input, and of our environment only HOME and XDG_RUNTIME_DIR. It is killed at the timeout.
 Finished run_subprocess(std::vector<std::string> arguments, std::chrono::seconds timeout);
 
+// As argv and envp. The pointers lead into `words`.
+std::vector<char*> null_terminated(std::vector<std::string>& words);
+
 }  // namespace rocport::core

@@ -14,6 +14,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/fd.hpp"
 #include "core/sys/json.hpp"
+#include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport::kube {
@@ -56,12 +57,6 @@ std::vector<std::string> environment_of(const CredentialPlugin& plugin) {
   return variables;
 }
 
-std::vector<char*> pointers_to(std::vector<std::string>& words) {
-  std::vector<char*> pointers(words.size() + 1);
-  for (std::size_t at = 0; at < words.size(); ++at) pointers[at] = words[at].data();
-  return pointers;
-}
-
 // In a session of its own, with no terminal to ask at, and without the signals that a daemon blocks or ignores.
 pid_t start_plugin(const CredentialPlugin& plugin, const Fd& output, const Fd& errors) {
   std::vector<std::string> command = plugin.command;
@@ -82,8 +77,8 @@ pid_t start_plugin(const CredentialPlugin& plugin, const Fd& output, const Fd& e
   posix_spawnattr_setsigdefault(&attributes, &signals);
   posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF | POSIX_SPAWN_SETSID);
   pid_t pid = 0;
-  const int code = posix_spawnp(&pid, command.at(0).c_str(), &actions, &attributes, pointers_to(command).data(),
-                                pointers_to(environment).data());
+  const int code = posix_spawnp(&pid, command.at(0).c_str(), &actions, &attributes, null_terminated(command).data(),
+                                null_terminated(environment).data());
   posix_spawnattr_destroy(&attributes);
   posix_spawn_file_actions_destroy(&actions);
   if (code == ENOENT && !plugin.install_hint.empty()) {

@@ -1,12 +1,12 @@
 """Real engines, started on what `rocport configure` wrote."""
 
-import json
 import tomllib
 
 import pytest
 
 from lab.bundles import SETTINGS
 from lab.cri import Cri
+from lab.doctor import findings
 from lab.engines import SHIM, Containerd, Docker, Podman
 from lab.host import wait_for
 from lab.images import IMAGE, busybox, opens, parse_probe, results
@@ -180,8 +180,7 @@ def test_the_kubelet_is_told_the_same_cgroup_driver_after_default(new_host, conf
 
 
 def containerd_findings(host):
-    report = json.loads(host.run("rocport", "doctor", "--json", check=False).stdout)
-    return " ".join(str(each) for each in report["findings"] if each["check"] == "containerd")
+    return " ".join(str(each) for each in findings(host) if each["check"] == "containerd")
 
 
 def test_a_file_like_aks_is_judged_and_mended_by_the_table_that_containerd_uses(new_host):

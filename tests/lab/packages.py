@@ -7,7 +7,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from lab.guest import Guest
@@ -55,16 +55,6 @@ def _sources() -> str:
         return run("git", f"--git-dir={origin}", "rev-parse", "HEAD^{tree}")
 
 
-def _built_once(name: str, make: Callable[[Path], object]) -> Path:
-    """Shared by pytest's workers, and kept until the sources change."""
-    def replace(target: Path) -> None:
-        for stale in target.parent.glob(f"{name}-*/"):
-            shutil.rmtree(stale)
-        make(target)
-
-    return cached(name, _sources(), replace, BUILD / "packages")
-
-
 def release(target: Path, *options: str, env: Mapping[str, str] | None = None) -> Path:
     """Runs ./release in a clone, and leaves its dist/ at `target`. Every run on the same sources has the same date."""
     with tempfile.TemporaryDirectory() as scratch:
@@ -75,8 +65,13 @@ def release(target: Path, *options: str, env: Mapping[str, str] | None = None) -
 
 
 def folder() -> Path:
-    """What ./release writes."""
-    return _built_once("release", release)
+    """What ./release writes. Shared by pytest's workers, and kept until the sources change."""
+    def replace(target: Path) -> None:
+        for stale in target.parent.glob("release-*/"):
+            shutil.rmtree(stale)
+        release(target)
+
+    return cached("release", _sources(), replace, BUILD / "packages")
 
 
 def version() -> str:
