@@ -28,6 +28,7 @@ struct GpuStatus {
 
   bool is_present() const { return health.fault != Fault::vanished; }
   bool is_shared() const { return policy.sharing == Sharing::memory; }
+  bool is_sliced() const { return policy.sharing == Sharing::time; }
 };
 
 // The node at one moment, judged. Its readers decide nothing about a GPU for themselves.

@@ -95,7 +95,7 @@ void run_plugin(const PluginOptions& options) {
   node::Service service;
   node::confine_service();
   node::DeviceEvents device_events(options.paths);
-  FolderWatch kubelet_folder(options.kubelet_folder);
+  kube::FolderWatch kubelet_folder(options.kubelet_folder);
   Offerer offerer(options);
   Endpoints endpoints;
 

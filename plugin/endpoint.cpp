@@ -38,11 +38,11 @@ std::optional<std::string> Endpoint::why_registration_lapsed() const {
 void Endpoint::try_to_register() {
   // Two plugins that took the socket from each other would do so for ever: the later one keeps it.
   const bool displaced = listener_ && !listener_->is_reachable();
-  if (displaced && connect_to_socket(socket_)) fail("another plugin now serves {}; run only one", socket_);
+  if (displaced && kube::connect_to_socket(socket_)) fail("another plugin now serves {}; run only one", socket_);
   if ((!listener_ || displaced) && status_of(parent_of(socket_))) {
     listener_.emplace(socket_, [this](const Fd& connection) { server_.serve(connection); });
   }
-  const Fd kubelet = connect_to_socket(kubelet_socket_);
+  const Fd kubelet = kube::connect_to_socket(kubelet_socket_);
   if (!kubelet) fail_errno("waiting for the kubelet at {}", kubelet_socket_);
   // A starting kubelet empties the folder before it listens, and would wait ten seconds for a socket that is gone.
   if (!listener_ || !listener_->is_reachable()) fail("the kubelet has just removed {}", socket_);
@@ -50,7 +50,7 @@ void Endpoint::try_to_register() {
 }
 
 Endpoint::Clock::time_point Endpoint::keep_registered() {
-  const auto kubelet = identify_socket(kubelet_socket_);
+  const auto kubelet = kube::identify_socket(kubelet_socket_);
   const bool kubelet_changed = std::exchange(kubelet_, kubelet) != kubelet;
   if (registered_at_) {
     const auto lapse = kubelet_changed ? "the kubelet has stopped or restarted" : why_registration_lapsed();

@@ -7,7 +7,7 @@
 #include "core/sys/back_off.hpp"
 #include "core/sys/output.hpp"
 #include "plugin/server.hpp"
-#include "plugin/sockets.hpp"
+#include "kube/kubelet/sockets.hpp"
 
 namespace rocport::plugin {
 
@@ -34,9 +34,9 @@ class Endpoint {
   std::string socket_;
   std::string kubelet_socket_;
   ResourceServer server_;
-  std::optional<SocketListener> listener_;
+  std::optional<kube::SocketListener> listener_;
   // The kubelet of the last attempt.
-  std::optional<SocketIdentity> kubelet_;
+  std::optional<kube::SocketIdentity> kubelet_;
   std::optional<Clock::time_point> registered_at_;
   Clock::time_point next_attempt_;
   // A new kubelet's socket appears an instant before it listens, so the first retries are quick.

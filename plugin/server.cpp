@@ -13,6 +13,7 @@
 
 #include "core/sys/error.hpp"
 #include "core/sys/output.hpp"
+#include "kube/kubelet/sockets.hpp"
 #include "plugin/occupancy.hpp"
 
 namespace rocport::plugin {
@@ -25,13 +26,6 @@ constexpr std::chrono::seconds kRegistrationTimeout{5};
 constexpr std::chrono::seconds kStreamCheckInterval{1};
 // Each stream takes a thread, and the kubelet opens one.
 constexpr int kMostServerThreads = 32;
-
-// gRPC closes the descriptors that it is given.
-int copy_for_grpc(const Fd& connection) {
-  const int copy = fcntl(connection.get(), F_DUPFD_CLOEXEC, 0);
-  if (copy < 0) fail_errno("cannot take a connection");
-  return copy;
-}
 
 Ids views_of(const google::protobuf::RepeatedPtrField<std::string>& ids) {
   return {ids.begin(), ids.end()};
@@ -226,7 +220,7 @@ std::string ResourceServer::publish(Resource resource) {
 }
 
 void ResourceServer::serve(const Fd& connection) {
-  grpc::AddInsecureChannelFromFd(service_->server_.get(), copy_for_grpc(connection));
+  grpc::AddInsecureChannelFromFd(service_->server_.get(), kube::copy_for_grpc(connection));
 }
 
 void ResourceServer::register_with(const Fd& kubelet, const std::string& socket_name) {
@@ -239,7 +233,7 @@ void ResourceServer::register_with(const Fd& kubelet, const std::string& socket_
     const std::lock_guard lock(service_->mutex_);
     service_->streams_ = std::make_shared<Service::Streams>();
   }
-  wire::Registration::Stub stub(grpc::CreateInsecureChannelFromFd("localhost", copy_for_grpc(kubelet)));
+  wire::Registration::Stub stub(grpc::CreateInsecureChannelFromFd("localhost", kube::copy_for_grpc(kubelet)));
   grpc::ClientContext context;
   context.set_deadline(std::chrono::system_clock::now() + kRegistrationTimeout);
   wire::Empty reply;

@@ -8,8 +8,11 @@
 
 namespace rocport::inline core {
 
-// "memory" is offered to Kubernetes as amd.com/gpu-mem.
-enum class Sharing { none, memory };
+// The device plugin offers "memory" as amd.com/gpu-mem, and "time" as several amd.com/gpu.
+enum class Sharing { none, memory, time };
+
+// A claim can have no more pods than this, and a node seldom has half as many.
+constexpr unsigned kMostReplicas = 256;
 
 // How a GPU is handed out. The defaults are those of a GPU in no pool.
 struct Policy {
@@ -18,6 +21,8 @@ struct Policy {
   bool exclusive = false;
   // Memory of a shared GPU that is not offered. Unset means none, or for an APU a default reserve for the host.
   std::optional<unsigned> reserve_gib;
+  // How many time slices it has. It is 1 unless the GPU is shared by time.
+  unsigned replicas = 1;
 };
 
 // One [[pool]] table.

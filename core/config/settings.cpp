@@ -67,18 +67,26 @@ Pool parse_pool(const toml::table& table, std::string_view file) {
   }
   if (pool.gpus.kind == Selector::Kind::any) section.refuse_value("gpus", "fixed GPUs, not any:N");
 
-  constexpr std::string_view a_share = R"("memory" or "none")";
+  constexpr std::string_view a_share = R"("memory", "time" or "none")";
   const std::string share = section.get<std::string>("share", a_share).value_or("none");
-  if (share != "memory" && share != "none") section.refuse_value("share", a_share);
-  const bool is_shared = share == "memory";
-  pool.policy.sharing = is_shared ? Sharing::memory : Sharing::none;
+  if (share != "memory" && share != "time" && share != "none") section.refuse_value("share", a_share);
+  const bool by_memory = share == "memory";
+  const bool by_time = share == "time";
+  if (by_memory || by_time) pool.policy.sharing = by_time ? Sharing::time : Sharing::memory;
   pool.policy.exclusive = section.flag("exclusive", false);
-  if (pool.policy.exclusive && is_shared) section.refuse_value("exclusive", "false in a shared pool");
+  if (pool.policy.exclusive && share != "none") section.refuse_value("exclusive", "false in a shared pool");
 
   constexpr std::string_view a_reserve = "a whole number of GiB, in a pool with share = \"memory\"";
   if (const auto reserve = section.get<std::int64_t>("reserve_gib", a_reserve)) {
-    if (*reserve < 0 || *reserve > 1 << 20 || !is_shared) section.refuse_value("reserve_gib", a_reserve);
+    if (*reserve < 0 || *reserve > 1 << 20 || !by_memory) section.refuse_value("reserve_gib", a_reserve);
     pool.policy.reserve_gib = *reserve;
+  }
+
+  const auto a_count = fmt::format("a whole number from 1 to {}, in a pool with share = \"time\"", kMostReplicas);
+  const auto replicas = section.get<std::int64_t>("replicas", a_count);
+  pool.policy.replicas = replicas.value_or(1);
+  if (replicas.has_value() != by_time || (replicas && (*replicas < 1 || *replicas > kMostReplicas))) {
+    section.refuse_value("replicas", a_count);
   }
   return pool;
 }
@@ -126,6 +134,10 @@ Settings parse_settings(std::string_view text, std::string_view name) {
   const auto hook_path = section.get<std::string>("hook_path", a_path);
   if (hook_path && !is_absolute_path(*hook_path)) section.refuse_value("hook_path", a_path);
   settings.hook_path = hook_path.value_or("");
+  constexpr std::string_view an_api = R"("device-plugin" or "dra")";
+  const std::string api = section.get<std::string>("kubernetes", an_api).value_or("device-plugin");
+  if (api != "device-plugin" && api != "dra") section.refuse_value("kubernetes", an_api);
+  if (api == "dra") settings.kubernetes = KubernetesApi::dra;
   constexpr std::string_view prefixes = "a list of absolute paths";
   for (const toml::node& prefix : section.list("rocm_prefixes", toml::node_type::string, prefixes)) {
     if (!is_absolute_path(prefix.as_string()->get())) section.refuse_value("rocm_prefixes", prefixes);

@@ -14,8 +14,8 @@ namespace rocport::inline core {
 // Any other key is refused.
 constexpr auto kSettingsKeys =
     std::to_array<std::string_view>({"runtime", "accept_variables", "card_nodes", "allow_memory_policy", "rocm",
-                                     "group", "rocm_prefixes", "hook_path", "pool"});
-constexpr auto kPoolKeys = std::to_array<std::string_view>({"gpus", "share", "exclusive", "reserve_gib"});
+                                     "group", "rocm_prefixes", "hook_path", "kubernetes", "pool"});
+constexpr auto kPoolKeys = std::to_array<std::string_view>({"gpus", "share", "exclusive", "reserve_gib", "replicas"});
 
 struct RocmRequest {
   enum class Kind { automatic, none, required };
@@ -29,6 +29,9 @@ constexpr std::string_view kRocmChoices = "auto, none, host or a version such as
 
 // Nothing for any other text.
 std::optional<RocmRequest> parse_rocm_request(std::string_view text);
+
+// Which of rocport-plugin and rocport-dra offers the GPUs. The other stands by.
+enum class KubernetesApi { device_plugin, dra };
 
 struct Settings {
   // The runtime that the shim calls: a name or an absolute path. Empty means runc, else crun.
@@ -45,6 +48,7 @@ struct Settings {
   std::vector<std::string> rocm_prefixes;
   // The hook as engines see it, for the CDI spec. Empty means beside the program.
   std::string hook_path;
+  KubernetesApi kubernetes = KubernetesApi::device_plugin;
   std::vector<Pool> pools;
 };
 

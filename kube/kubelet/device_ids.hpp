@@ -6,7 +6,7 @@
 
 #include "core/host/inventory.hpp"
 
-// GPUs that Kubernetes shares by memory. The kubelet counts devices, so each GiB is a device with an id of its own.
+// GPUs that the device plugin shares. The kubelet counts devices, so each GiB or time slice has an id of its own.
 namespace rocport::kube {
 
 struct ShareId {
@@ -21,5 +21,19 @@ std::string share_id(const Gpu& gpu, unsigned unit);
 
 // Nothing for any text that share_id() does not write, such as a whole GPU's Gpu::plugin_id.
 std::optional<ShareId> parse_share_id(std::string_view id);
+
+struct SliceId {
+  // As in ShareId.
+  std::string_view gpu_name;
+  // From 0.
+  unsigned slice = 0;
+  unsigned replicas = 0;
+};
+
+// "pci-0000-3d-00.0_slice0of4". It tells the size of the slice that a pod was given, whatever the settings say later.
+std::string slice_id(const Gpu& gpu, unsigned slice, unsigned replicas);
+
+// Nothing for any text that slice_id() does not write.
+std::optional<SliceId> parse_slice_id(std::string_view id);
 
 }  // namespace rocport::kube

@@ -6,6 +6,7 @@
 #include "core/host/paths.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
+#include "kube/prepared_claims.hpp"
 
 namespace rocport::kube {
 namespace {
@@ -63,8 +64,15 @@ PodListing PodResources::list() {
       for (const v1::Devices& devices : container.devices()) {
         if (devices.resource().starts_with("amd.com/")) ids.insert(devices.ids().begin(), devices.ids().end());
       }
-      if (ids.empty()) continue;
-      listing.granted.push_back({{pod.pod_namespace(), pod.name(), "", container.name()}, std::move(ids)});
+      const Holder holder{pod.pod_namespace(), pod.name(), "", container.name()};
+      if (!ids.empty()) listing.granted.push_back({holder, std::move(ids)});
+      for (const v1::Claim& claim : container.claims()) {
+        ClaimUser user{holder, claim.name()};
+        for (const v1::ClaimDevice& each : claim.devices()) {
+          if (each.driver() == kDraDriver) user.devices.insert(each.device());
+        }
+        if (!user.devices.empty()) listing.claim_users.push_back(std::move(user));
+      }
     }
   }
   return listing;

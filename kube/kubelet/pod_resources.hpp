@@ -16,10 +16,19 @@ struct GrantedContainer {
   std::set<std::string> device_ids;
 };
 
+// A container that uses a ResourceClaim of its pod's namespace, in which our DRA driver has devices.
+struct ClaimUser {
+  Holder holder;
+  std::string claim;
+  // As dra_device_name() spells them.
+  std::set<std::string> devices;
+};
+
 struct PodListing {
   std::vector<GrantedContainer> granted;
   // All of the node's, as "namespace/name".
   std::set<std::string> pods;
+  std::vector<ClaimUser> claim_users;
 };
 
 // Where kubelets have their root folder unless told otherwise: that of most, k0s's and MicroK8s's.

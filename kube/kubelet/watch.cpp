@@ -72,6 +72,8 @@ std::vector<Assignment> assignments_of(const std::vector<GrantedContainer>& gran
       if (const auto share = parse_share_id(id)) {
         Portion& portion = portions[std::string(share->gpu_name)];
         portion = Portion::memory(portion.amount + 1);
+      } else if (const auto slice = parse_slice_id(id)) {
+        portions.try_emplace(std::string(slice->gpu_name), Portion::time_slice(slice->replicas));
       } else if (const auto whole = gpus.find(id); whole != gpus.end()) {
         portions.try_emplace(whole->second);
       }

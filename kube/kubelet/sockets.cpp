@@ -1,4 +1,4 @@
-#include "plugin/sockets.hpp"
+#include "kube/kubelet/sockets.hpp"
 
 #include <sys/inotify.h>
 #include <sys/socket.h>
@@ -12,7 +12,7 @@
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 
-namespace rocport::plugin {
+namespace rocport::kube {
 namespace {
 
 sockaddr_un socket_address(const std::string& path) {
@@ -60,6 +60,12 @@ Fd connect_to_socket(const std::string& path) {
   return connection;
 }
 
+int copy_for_grpc(const Fd& connection) {
+  const int copy = fcntl(connection.get(), F_DUPFD_CLOEXEC, 0);
+  if (copy < 0) fail_errno("cannot take a connection");
+  return copy;
+}
+
 SocketListener::SocketListener(std::string path, std::function<void(const Fd&)> accepted)
     : path_(std::move(path)), socket_(socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0)) {
   const sockaddr_un address = socket_address(path_);
@@ -90,4 +96,4 @@ void FolderWatch::rearm() {
   watch_with_parents(inotify_.get(), folder_);
 }
 
-}  // namespace rocport::plugin
+}  // namespace rocport::kube

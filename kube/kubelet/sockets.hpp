@@ -9,9 +9,9 @@
 
 #include "core/sys/fd.hpp"
 
-// The sockets of the kubelet's device-plugins folder. gRPC gets only their connections: left to itself it would need a
+// The sockets of the kubelet's plugins. gRPC gets only their connections: left to itself it would need a
 // new server for each new socket, and on stopping would remove one that a successor had bound.
-namespace rocport::plugin {
+namespace rocport::kube {
 
 // Tells a socket from the next one of the same name, even where inode numbers are reused.
 using SocketIdentity = std::tuple<ino_t, std::int64_t, std::int64_t>;
@@ -19,6 +19,9 @@ std::optional<SocketIdentity> identify_socket(const std::string& path);
 
 // Does not block. An empty Fd leaves errno.
 Fd connect_to_socket(const std::string& path);
+
+// gRPC closes the descriptors that it is given.
+int copy_for_grpc(const Fd& connection);
 
 // A socket for root alone, in place of whatever had its name. `accepted` runs on the listener's own thread.
 class SocketListener {
@@ -54,4 +57,4 @@ class FolderWatch {
   Fd inotify_;
 };
 
-}  // namespace rocport::plugin
+}  // namespace rocport::kube
