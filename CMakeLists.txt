@@ -4,7 +4,7 @@ set_property(DIRECTORY PROPERTY CMAKE_CONFIGURE_DEPENDS VERSION)
 project(rocport VERSION ${version} LANGUAGES CXX)
 
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
-option(ROCPORT_KUBERNETES "Build the plugin, the scheduler extender and the agent's link to a cluster" ON)
+option(ROCPORT_KUBERNETES "Build the plugin, the DRA driver, the scheduler extender and the agent's link to a cluster" ON)
 set(ROCPORT_SANITIZE "" CACHE STRING "Sanitizers to build with, such as address,undefined")
 
 include(GNUInstallDirs)
@@ -14,7 +14,7 @@ include(cmake/targets.cmake)
 
 set(folders core http cdi node hook shim runtime-config usage)
 if(ROCPORT_KUBERNETES)
-  list(APPEND folders kube plugin scheduler)
+  list(APPEND folders kube plugin dra scheduler)
 endif()
 list(APPEND folders agent cli deploy)
 if(BUILD_TESTING)

@@ -10,9 +10,6 @@
 namespace rocport::cdi {
 namespace {
 
-// The first version that allows a name to start with a digit, and the last that Podman 4.3 and containerd 1.7.0 read.
-constexpr std::string_view kCdiVersion = "0.5.0";
-
 // With no numbers the engine reads them at start. With no fileMode, crun in a user namespace makes mode 0000.
 Json as_json(const ContainerEdits& edits) {
   Json json;

@@ -8,6 +8,8 @@
 
 namespace rocport::cdi {
 
+// The first version that allows a name to start with a digit, and the last that Podman 4.3 and containerd 1.7.0 read.
+constexpr std::string_view kCdiVersion = "0.5.0";
 constexpr std::string_view kCdiKind = "amd.com/gpu";
 // Engines rank /var/run/cdi above /etc/cdi, and a reboot, which can renumber nodes, empties it.
 constexpr std::string_view kDefaultCdiSpec = "/var/run/cdi/rocport.json";

@@ -14,10 +14,8 @@
 #include "core/sys/text.hpp"
 
 namespace rocport::cdi {
-namespace {
 
-// Atomically and readable by all. Returns false, and writes nothing, if it is so already.
-bool install_cdi_spec(const std::string& path, const std::string& text) {
+bool install_cdi_spec(const std::string& path, const std::string& text, Lasting lasting) {
   constexpr mode_t readable = 0644;
   const auto old = status_of(path);
   if (old && !S_ISREG(old->st_mode)) fail("cannot write a CDI spec to {}: it is not an ordinary file", path);
@@ -26,9 +24,11 @@ bool install_cdi_spec(const std::string& path, const std::string& text) {
     return false;
   }
   make_directories(parent_of(path));
-  write_atomically(path, text, {.mode = readable, .keep_attributes = false});
+  write_atomically(path, text, {.mode = readable, .keep_attributes = false, .durable = lasting == Lasting::for_good});
   return true;
 }
+
+namespace {
 
 SpecTerms terms_for(const HostPaths& paths, const Claim& own, const Settings& settings) {
   std::vector<Claim> claims = live_claims(paths, own.spec);
@@ -57,7 +57,7 @@ std::string apply_cdi_spec(const std::string& path, const WantedSpec& wanted) {
   return fmt::format("Removed {}: {}", shown, wanted.why_none);
 }
 
-void SpecKeeper::keep(const Inventory& inventory, const Settings& settings) {
+std::string SpecKeeper::keep(const Inventory& inventory, const Settings& settings) {
   const bool by_flag = !hook_flag_.empty();
   const Claim own{path_, {by_flag ? hook_flag_ : sibling_program(kHookProgram), settings.card_nodes}, by_flag};
   try {
@@ -81,6 +81,7 @@ void SpecKeeper::keep(const Inventory& inventory, const Settings& settings) {
   } else if (install_cdi_spec(path_, cdi_spec_text(inventory, terms))) {
     log_event("wrote the CDI spec {}", path_);
   }
+  return terms.hook_path;
 }
 
 }  // namespace rocport::cdi

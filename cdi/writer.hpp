@@ -9,6 +9,11 @@
 // The only code that writes or removes a CDI spec.
 namespace rocport::cdi {
 
+enum class Lasting { for_good, until_reboot };
+
+// Atomically and readable by all. Returns false, and writes nothing, if it is so already.
+bool install_cdi_spec(const std::string& path, const std::string& text, Lasting lasting = Lasting::for_good);
+
 struct WantedSpec {
   // Nothing if the host has no GPU to name.
   std::optional<std::string> text;
@@ -29,7 +34,8 @@ class SpecKeeper {
   SpecKeeper(HostPaths paths, std::string path, std::string hook_flag)
       : paths_(std::move(paths)), path_(std::move(path)), hook_flag_(std::move(hook_flag)) {}
 
-  void keep(const Inventory& inventory, const Settings& settings);
+  // Returns the path of the hook that the spec names.
+  std::string keep(const Inventory& inventory, const Settings& settings);
 
  private:
   HostPaths paths_;

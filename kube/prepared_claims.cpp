@@ -15,7 +15,8 @@ namespace {
 constexpr int kPreparedClaimVersion = 1;
 
 Portion claimed_portion(const Json& device) {
-  for (const auto& [key, kind] : {std::pair("gib", Portion::Kind::memory), std::pair("slice_of", Portion::Kind::time)}) {
+  for (const auto& [key, kind] :
+       {std::pair("gib", Portion::Kind::memory), std::pair("slice_of", Portion::Kind::time)}) {
     const Json& amount = member(device, key);
     if (amount.is_null()) continue;
     if (!amount.is_number_unsigned() || amount == 0 || amount > std::numeric_limits<int>::max()) {

@@ -1,7 +1,5 @@
 #include "plugin/daemon.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <map>
 
@@ -79,15 +77,6 @@ std::string publish_resources(Endpoints& endpoints, Resources resources, const P
   return summaries.empty() ? "No GPU to offer" : join(summaries, "; ");
 }
 
-// The unit makes the kubelet's folder writable only if that exists when the service starts. Making it beforehand would
-// keep MicroK8s from putting its link there.
-bool needs_new_sandbox(const node::Service& service, const std::string& folder) {
-  if (!service.is_supervised() || access(folder.c_str(), W_OK) == 0 || errno != EROFS) return false;
-  log_event("{} is read-only in this sandbox; ending, to be started anew. If this repeats, add it to ReadWritePaths=",
-            folder);
-  return true;
-}
-
 }  // namespace
 
 void run_plugin(const PluginOptions& options) {
@@ -106,7 +95,7 @@ void run_plugin(const PluginOptions& options) {
   Clock::time_point next_pulse = Clock::now() + options.pulse;
   for (;;) {
     kubelet_folder.rearm();
-    if (needs_new_sandbox(service, options.kubelet_folder)) return;
+    if (service.needs_new_sandbox(options.kubelet_folder)) return;
     Clock::time_point wake = std::min(next_pulse, Clock::now() + node::DeviceEvents::kPollInterval);
     for (auto& [name, endpoint] : endpoints) wake = std::min(wake, endpoint.keep_registered());
     const auto pause = std::chrono::ceil<std::chrono::milliseconds>(wake - Clock::now());

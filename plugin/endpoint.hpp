@@ -6,8 +6,8 @@
 
 #include "core/sys/back_off.hpp"
 #include "core/sys/output.hpp"
-#include "plugin/server.hpp"
 #include "kube/kubelet/sockets.hpp"
+#include "plugin/server.hpp"
 
 namespace rocport::plugin {
 

@@ -15,9 +15,6 @@
 // controller makes the next at once, so such a GPU is also withheld from the list.
 namespace rocport::plugin {
 
-// A monitoring tool that merely starts ROCm holds less than this, and must not block a GPU.
-constexpr std::uint64_t kOccupyingBytes = std::uint64_t{64} << 20;
-
 // The process that holds the most of this GPU's memory.
 VramUse largest_use(const Gpu& gpu, const std::vector<VramUse>& uses);
 

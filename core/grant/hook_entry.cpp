@@ -67,4 +67,16 @@ std::vector<std::string_view> recorded_additions(const Json& entry) {
   return {};
 }
 
+void record_request(Json& entry, std::string_view annotation, std::string_view value) {
+  entry["env"].push_back(fmt::format("{}={}", annotation, value));
+}
+
+void read_recorded_requests(const Json& entry, std::map<std::string, std::string, std::less<>>& annotations) {
+  for (const Json& variable : member(entry, "env")) {
+    std::string_view text = variable.is_string() ? std::string_view(variable.get_ref<const std::string&>()) : "";
+    const std::string_view name = take_field(text, '=');
+    if (name.starts_with("rocport.")) annotations.emplace(name, text);
+  }
+}
+
 }  // namespace rocport::core

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <map>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -26,5 +28,11 @@ std::optional<Door> door_of_hook_entry(const Json& entry);
 void record_additions(Json& entry, std::string_view words);
 // Empty for an entry that has no such list. The views point into `entry`.
 std::vector<std::string_view> recorded_additions(const Json& entry);
+
+// CDI cannot add an annotation, so a ResourceClaim's parameters travel in an entry, as "rocport.rocm=host". No image
+// can write there, so they count where variables do not.
+void record_request(Json& entry, std::string_view annotation, std::string_view value);
+// Adds those that `annotations` lacks.
+void read_recorded_requests(const Json& entry, std::map<std::string, std::string, std::less<>>& annotations);
 
 }  // namespace rocport::core

@@ -152,6 +152,7 @@ SpecMount read_mount(const SpecFields& fields, const Json& mount) {
 void read_hooks(const Json& entries, Container& container) {
   for (const Json& entry : entries) {
     const std::optional<Door> door = door_of_hook_entry(entry);
+    if (door) read_recorded_requests(entry, container.annotations);
     if (!door || container.is_served()) continue;
     container.door = door;
     for (const std::string_view word : recorded_additions(entry)) {

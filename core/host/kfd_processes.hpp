@@ -9,6 +9,9 @@
 
 namespace rocport::inline core {
 
+// A monitoring tool that merely starts ROCm holds less than this, and must not block a GPU.
+constexpr std::uint64_t kOccupyingBytes = std::uint64_t{64} << 20;
+
 // The memory that one process holds on one GPU.
 struct VramUse {
   // In the host's pid namespace, whoever reads it.

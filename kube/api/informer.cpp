@@ -37,6 +37,7 @@ void Informer::follow() {
     } catch (const std::exception& error) {
       if (!api_.pause({})) return;
       failed_ = true;
+      if (collection_.after_failure) collection_.after_failure();
       const auto* refusal = dynamic_cast<const ApiError*>(&error);
       if (refusal != nullptr && (refusal->status() == gone || refusal->status() == version_too_new)) version.clear();
       if (collection_.dispensable && refusal != nullptr && refusal->status() == forbidden) {

@@ -10,7 +10,7 @@
 
 namespace rocport::kube {
 
-// Any kind of object, and what to do with them. All three run on the informer's thread.
+// Any kind of object, and what to do with them. The functions run on the informer's thread.
 struct Collection {
   // For the log, as "nodes".
   std::string name;
@@ -21,6 +21,8 @@ struct Collection {
   std::function<void()> after_list;
   // Its user does without it if RBAC says no, so that is logged once and seldom tried again.
   bool dispensable = false;
+  // If set, called each time that a list or watch has failed.
+  std::function<void()> after_failure;
 };
 
 // Follows a collection on a thread of its own: it lists, watches from there, and lists again after `resync` or when the

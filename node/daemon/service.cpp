@@ -76,8 +76,11 @@ void Service::announce_ready() const {
   sd_notify(0, "READY=1");
 }
 
-bool Service::is_supervised() const {
-  return std::getenv("NOTIFY_SOCKET") != nullptr;
+bool Service::needs_new_sandbox(const std::string& folder) const {
+  if (std::getenv("NOTIFY_SOCKET") == nullptr || access(folder.c_str(), W_OK) == 0 || errno != EROFS) return false;
+  log_event("{} is read-only in this sandbox; ending, to be started anew. If this repeats, add it to ReadWritePaths=",
+            folder);
+  return true;
 }
 
 void Service::announce_status(const std::string& status) const {

@@ -17,8 +17,9 @@ class Service {
 
   void announce_ready() const;
 
-  // Whether systemd runs it, and so can start it anew.
-  bool is_supervised() const;
+  // A unit makes a folder of the kubelet's writable only if that exists when the service starts, and making it
+  // beforehand would keep MicroK8s from putting its link there. True, and logged, if the daemon should end for that.
+  bool needs_new_sandbox(const std::string& folder) const;
 
   // The line that `systemctl status` shows.
   void announce_status(const std::string& status) const;

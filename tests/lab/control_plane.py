@@ -1,12 +1,13 @@
 """A real Kubernetes control plane in a test host."""
 
 import base64
+import contextlib
 import http.client
 import json
 import os
 import secrets
 import ssl
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -106,7 +107,9 @@ class ControlPlane:
             raise RuntimeError(f"{method} {path} gave {status}: {answer.decode()}")
         return json.loads(answer)
 
-    def _exchange(self, method: str, path: str, body: object = None) -> tuple[int, bytes]:
+    @contextlib.contextmanager
+    def exchange(self, method: str, path: str, body: object = None) -> Iterator[http.client.HTTPResponse]:
+        """The same with any status, and with the answer still to be read."""
         connection = http.client.HTTPSConnection("127.0.0.1", PORT, context=self._tls, timeout=120)
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         try:
@@ -114,10 +117,13 @@ class ControlPlane:
                 connection.connect()
             connection.request(method, path, None if body is None else json.dumps(body).encode(),
                                {"Authorization": f"Bearer {self._token}", "Content-Type": kind})
-            response = connection.getresponse()
-            return response.status, response.read()
+            yield connection.getresponse()
         finally:
             connection.close()
+
+    def _exchange(self, method: str, path: str, body: object = None) -> tuple[int, bytes]:
+        with self.exchange(method, path, body) as response:
+            return response.status, response.read()
 
     def _ready(self) -> bool:
         for daemon in self.etcd, self.api_server:
