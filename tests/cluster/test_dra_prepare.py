@@ -100,7 +100,7 @@ def test_the_last_parameters_for_a_request_win(rig):
 def test_parameters_that_make_no_sense_are_named_and_book_nothing(rig):
     kubelet = rig.start()
     for values, words in [({"rocm": "latest"}, "rocm is 'latest'; use auto, none, host or a version"),
-                          ({"rocm": 6.10}, "in quotes"), ({"rocm": None}, "rocm is 'null'"),
+                          ({"rocm": 6.10}, "in quotes"), ({"rocm": False}, "rocm is 'false'"),
                           ({"Rocm": "host"}, "no parameter 'Rocm'; did you mean rocm"),
                           ({"group": ["video"]}, "group is"), ({"group": -1}, "group is '-1'"),
                           ({"group": 1 << 32}, "group is"), ({"group": ""}, "group is ''"),

@@ -72,9 +72,9 @@ def test_real_machines_give_slices_that_the_server_takes(new_rig, dumps):
         gpus = Node(rig.host).load_dump(sys)
         daemon = rig.spawn()
         rig.wait_for_readiness(200, f"{len(gpus)} of {len(gpus)} GPUs")
-        devices = [attributes(each) for each in rig.offers(*(gpu["name"] for gpu in gpus)).values()]
+        devices = [attributes(each) for each in rig.offers(*(gpu["id"] for gpu in gpus)).values()]
         assert [each["resource.kubernetes.io/pciBusID"] for each in devices] == [gpu["pci_address"] for gpu in gpus]
-        assert [each["type"] for each in devices] == ["amdgpu" + "-partition" * ("-p" in gpu["name"]) for gpu in gpus]
+        assert [each["type"] for each in devices] == ["amdgpu" + "-partition" * ("-p" in gpu["id"]) for gpu in gpus]
         daemon.stop()
         shutil.rmtree(rig.host.path("/run/rocport-node"))
         rig.host.sh("rm -f /dev/kfd")
