@@ -21,6 +21,7 @@ void examine(HostReport& host, Diagnosis& diagnosis) {
   step("nodes", check_nodes);
   host_step("udev", check_udev_rules);
   step("cgroups", check_cgroups);
+  step("dra", check_dra);
   for (const runtime_config::Engine engine : runtime_config::kEngines) {
     diagnosis.check(runtime_config::name_of(engine), [&] { check_engine(engine, host, diagnosis); });
   }

@@ -24,6 +24,9 @@ void check_nodes(const HostReport& host, Diagnosis& diagnosis);
 void check_udev_rules(const HostReport& host, Diagnosis& diagnosis);
 void check_rootless(const HostReport& host, Diagnosis& diagnosis);
 
+// dra_checks.cpp
+void check_dra(HostReport& host, Diagnosis& diagnosis);
+
 // engine_checks.cpp
 void check_engine(runtime_config::Engine engine, HostReport& host, Diagnosis& diagnosis);
 

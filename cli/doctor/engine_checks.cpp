@@ -58,6 +58,12 @@ bool surely_serves_kubelet(const Installation& engine, const HostReport& host) {
 
 void check_cdi_support(const Installation& engine, const HostReport& host, Diagnosis& diagnosis) {
   if (engine.uses_cdi() || (engine.engine == runtime_config::Engine::containerd && !engine.for_pods)) return;
+  if (!engine.knows_cdi() && engine.for_pods && host.uses_dra) {
+    diagnosis.add(surely_serves_kubelet(engine, host) ? Level::problem : Level::warning,
+                  engine.title() + " is too old for CDI, so pods with claims start without their GPU",
+                  "upgrade it: DRA has no other way into a container");
+    return;
+  }
   if (!engine.knows_cdi()) {
     diagnosis.add(engine.for_pods ? Level::warning : Level::note, engine.title() + " is too old for CDI",
                   engine.for_pods

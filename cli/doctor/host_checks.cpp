@@ -99,7 +99,8 @@ void check_cdi_spec(const HostReport& host, Diagnosis& diagnosis) {
   if (!status_of(spec)) {
     faults.front() = {fmt::format("there is no spec of rocport's, so {}`--device amd.com/gpu=0` cannot use it",
                                   host.has_kubelet ? "pods and " : ""),
-                      host.in_pod() ? "read the plugin's log, since it writes the spec"
+                      host.in_pod() ? fmt::format("read the {}'s log, since it writes the spec",
+                                                  host.uses_dra ? "DRA driver" : "plugin")
                                     : "run `rocport cdi generate`, and enable rocport-cdi.service to keep it current",
                       false};
   }

@@ -45,6 +45,7 @@ struct HostReport {
   // What root_of_host() says.
   std::string root;
   bool has_kubelet = false;
+  bool uses_dra = false;
   // Nothing if they are broken.
   std::optional<Settings> valid_settings;
   node::NodeSnapshot node;

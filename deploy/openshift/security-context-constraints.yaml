@@ -1,5 +1,5 @@
 # NEVER RUN on OpenShift; see docs/openshift.md.
-# Admits the chart's DaemonSet, for a release named rocport in the namespace rocport.
+# Admits the chart's DaemonSet, with or without the DRA driver, for a release named rocport in the namespace rocport.
 apiVersion: security.openshift.io/v1
 kind: SecurityContextConstraints
 metadata:

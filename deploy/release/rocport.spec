@@ -46,7 +46,7 @@ Summary: AMD GPUs for Kubernetes pods
 Requires: rocport-agent = %{version}-%{release}
 
 %description kubernetes
-The device plugin, the scheduler extender and a kubectl plugin.
+The device plugin, the DRA driver, the scheduler extender and a kubectl plugin.
 
 %package amd-compat
 Summary: The name amd-container-runtime for rocport's runtime shim
@@ -96,11 +96,17 @@ fi
 # Node Feature Discovery would go on labelling the node from it.
 [ "$1" != 0 ] || rm -f /etc/kubernetes/node-feature-discovery/features.d/rocport
 
+%pre kubernetes
+# For the driver's unit, an upgrade from a release that lacks it is a first install.
+[ "$1" = 1 ] || [ -e %{units}/rocport-dra.service ] || touch /run/rocport-dra.is-new || :
+
 %post kubernetes
 %start_or_restart rocport-plugin.service
+if rm /run/rocport-dra.is-new 2>/dev/null; then set -- 1; fi
+%start_or_restart rocport-dra.service
 
 %preun kubernetes
-%stop_for_good rocport-plugin.service
+%stop_for_good rocport-plugin.service rocport-dra.service
 
 %files
 %dir /etc/rocport
@@ -130,12 +136,16 @@ fi
 
 %files kubernetes
 /usr/bin/kubectl-rocport
+/usr/bin/rocport-dra
 /usr/bin/rocport-plugin
 /usr/bin/rocport-scheduler
+%{units}/rocport-dra.service
 %{units}/rocport-plugin.service
 /usr/share/man/man1/kubectl-rocport.1
+/usr/share/man/man8/rocport-dra.8
 /usr/share/man/man8/rocport-plugin.8
 /usr/share/man/man8/rocport-scheduler.8
+/usr/share/rocport/device-classes.yaml
 /usr/share/rocport/scheduler
 /usr/share/rocport/usage-rbac.yaml
 

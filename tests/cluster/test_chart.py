@@ -1,11 +1,12 @@
 """The Helm chart against a real API server: what it may do, and what it may not."""
 
 import json
+import tomllib
 
 import pytest
 import yaml
 
-from lab.chart import Chart
+from lab.chart import DRA, Chart
 from lab.control_plane import ControlPlane, kubernetes_host
 from lab.host import REPOSITORY, wait_for
 
@@ -16,7 +17,12 @@ EVERYTHING = {"extender": {"enabled": True, "tlsSecret": "tls"}, "runtimeClass":
 def chart():
     with kubernetes_host() as host:
         chart = Chart(ControlPlane(host))
+        # With no `dra` among its values, as an earlier chart left it.
+        defaults = host.path("/lab/chart/values.yaml")
+        text = defaults.read_text()
+        defaults.write_text(json.dumps({key: each for key, each in yaml.safe_load(text).items() if key != "dra"}))
         chart.install(EVERYTHING)
+        defaults.write_text(text)
         yield chart
 
 
@@ -61,6 +67,25 @@ def test_the_accounts_have_these_rights_and_no_more(chart):
         "list nodes", "watch nodes", "get pods", "list pods", "watch pods", "create pods/binding"}
 
 
+def test_a_release_from_before_the_driver_takes_it_on_and_keeps_it_until_it_is_turned_off(chart):
+    def state():
+        pod = chart.plane.request("GET", "/apis/apps/v1/namespaces/rocport/daemonsets/rocport-node")["spec"]["template"]
+        classes = chart.plane.request("GET", "/apis/resource.k8s.io/v1/deviceclasses")["items"]
+        return ([each["name"] for each in pod["spec"]["containers"]], [each["metadata"]["name"] for each in classes],
+                rights(chart, "rocport-node") - before)
+
+    before = rights(chart, "rocport-node")
+    with_driver = (["plugin", "agent", "dra"], ["gpu.amd.com", "gpu.amd.com-shared"], {
+        "get resourceclaims", *(f"{verb} resourceslices" for verb in ("list", "watch", "create", "update", "delete"))})
+    assert "dra" not in json.loads(chart.helm("get", "values", "rocport", "--all", "--output=json").stdout)
+    assert "gpu.amd.com offers the GPUs" in chart.upgrade({"node": {"settings": DRA}}).stdout
+    wait_for(lambda: state() == with_driver, "the driver")
+    assert "The DRA driver stands by" in chart.upgrade({"node": {"settings": ""}}).stdout
+    assert state() == with_driver
+    assert "DRA" not in chart.upgrade({"dra": {"enabled": False}}).stdout
+    wait_for(lambda: state() == (["plugin", "agent"], [], set()), "its end")
+
+
 def host_folders(chart, values, *flags):
     return {volume["name"]: volume["hostPath"] for volume in pod_specs(chart, values, *flags)["DaemonSet"]["volumes"]
             if "hostPath" in volume}
@@ -82,6 +107,9 @@ def test_the_hosts_folders_follow_the_values_and_k0s(chart):
     ({"node": {"hookFolder": "opt/rocport"}}, "hookFolder"),
     ({"node": {"hookfolder": "/opt/rocport"}}, "hookfolder"),
     ({"node": {"enabled": "false"}}, "enabled"),
+    ({"dra": {"enabled": "yes"}}, "enabled"),
+    ({"dra": {"enabled": False}, "node": {"settings": DRA}}, "nothing would offer the GPUs"),
+    ({"dra": {"enabled": True, "port": 9487}}, "must differ"),
 ])
 def test_wrong_values_are_refused(chart, values, complaint):
     result = chart.render(values)
@@ -90,6 +118,44 @@ def test_wrong_values_are_refused(chart, values, complaint):
 
 def test_nodes_with_the_packages_get_no_daemonset(chart):
     assert set(pod_specs(chart, EVERYTHING | {"node": {"enabled": False}})) == {"Deployment", "Pod"}
+
+
+def containers(chart, values, *flags):
+    return {each["name"]: each for each in pod_specs(chart, values, *flags)["DaemonSet"]["containers"]}
+
+
+@pytest.mark.parametrize("settings", [
+    "kubernetes='dra'", '# Ours.\r\ncard_nodes = true\r\n\t"kubernetes"\t=  "dra" # Not "device-plugin".\r\n',
+    "'kubernetes' = '''dra'''", 'kubernetes = """\ndra"""', f"\ufeff{DRA}", "", f"#{DRA}", f"card_nodes = true # {DRA}",
+    f'kubernetes = "device-plugin" # {DRA}', "runtime = \"kubernetes = 'dra'\""])
+def test_the_driver_comes_exactly_when_the_settings_choose_it(chart, settings):
+    is_chosen = tomllib.loads(settings.removeprefix("\ufeff")).get("kubernetes") == "dra"
+    assert ("dra" in containers(chart, {"node": {"settings": settings}})) == is_chosen
+
+
+def test_the_driver_has_the_kubelets_own_paths_and_the_others_only_read_its_claims(chart):
+    values, k0s = {"node": {"settings": DRA}}, "--kube-version=v1.34.1+k0s"
+    folders, found = host_folders(chart, values, k0s), containers(chart, values, k0s)
+    mounts = {name: {mount.pop("name"): mount for mount in each["volumeMounts"]} for name, each in found.items()}
+    assert "--kubelet-dir=/var/lib/k0s/kubelet" in found["dra"]["command"]
+    for name, folder in ("dra", "plugins/gpu.amd.com"), ("plugins-registry", "plugins_registry"):
+        assert mounts["dra"][name] == {"mountPath": folders[name]["path"]} == {
+            "mountPath": f"/var/lib/k0s/kubelet/{folder}"}
+    for name in "plugin", "agent":
+        assert mounts[name]["dra"] == {"mountPath": "/var/lib/kubelet/plugins/gpu.amd.com", "readOnly": True}
+    assert "token" not in mounts["plugin"]
+
+
+def test_nodes_with_the_packages_get_only_the_classes_that_the_package_has_too(chart):
+    def objects(text):
+        return [each for each in yaml.safe_load_all(text) if each and not each["metadata"]["name"].endswith("-validation")]
+
+    values = {"node": {"enabled": False}, "dra": {"enabled": True}}
+    classes = objects((REPOSITORY / "deploy/helm/rocport/files/device-classes.yaml").read_text())
+    assert len(classes) == 2 and objects(chart.render(values).stdout) == classes
+    assert pod_specs(chart, values)["Pod"]["containers"][0]["resources"] == {"claims": [{"name": "gpu"}]}
+    values["dra"]["deviceClasses"] = False
+    assert objects(chart.render(values).stdout) == []
 
 
 def test_the_quota_example_limits_a_team(chart):
@@ -111,12 +177,14 @@ def test_the_quota_example_limits_a_team(chart):
             create("more", resource, 1)
 
 
-def test_the_openshift_files_match_the_chart(chart):
+@pytest.mark.parametrize("settings", ["", DRA])
+def test_the_openshift_files_match_the_chart(chart, settings):
     """No OpenShift runs here, so this only keeps them from drifting."""
     def load(name):
         return yaml.safe_load((REPOSITORY / f"deploy/openshift/{name}.yaml").read_text())
 
-    constraints, pod = load("security-context-constraints"), pod_specs(chart, {})["DaemonSet"]
+    constraints = load("security-context-constraints")
+    pod = pod_specs(chart, {"node": {"settings": settings}})["DaemonSet"]
     assert constraints["users"] == [f"system:serviceaccount:rocport:{pod['serviceAccountName']}"]
     assert set(constraints["volumes"]) == {key for volume in pod["volumes"] for key in volume} - {"name"}
     assert (constraints["allowHostPID"], constraints["allowHostNetwork"]) == (pod["hostPID"], pod["hostNetwork"])

@@ -1,4 +1,4 @@
-"""What the token of the chart's agent can change, on the real API servers of the oldest Kubernetes and the newest."""
+"""What the token of the chart's node pod can change, on the real API servers of the oldest Kubernetes and the newest."""
 
 import json
 import re
@@ -6,7 +6,7 @@ import re
 import pytest
 
 from lab.agent import Agent
-from lab.chart import Chart
+from lab.chart import DRA, Chart
 from lab.control_plane import NEWEST, OLDEST, ControlPlane, kubernetes_host
 from lab.host import REPOSITORY, wait_for
 from lab.machine import no_driver, partitioned
@@ -24,7 +24,10 @@ def plane(request):
     """/run/agent.conf has the token of an agent on the node "own"."""
     with kubernetes_host(request.param) as host:
         plane = ControlPlane(host, *(FLAGS_FOR_OLDEST if request.param == OLDEST else ()))
-        assert "WARNING" not in Chart(plane).install({})
+        chart = Chart(plane)
+        assert "WARNING" not in chart.install({})
+        to_dra = chart.upgrade({"node": {"settings": DRA}}, check=False)
+        assert to_dra.returncode == 0 if request.param == NEWEST else "needs the API resource.k8s.io/v1" in to_dra.stderr
         for metadata in {"name": "own", **THEIRS}, {"name": "other"}:
             plane.request("POST", "/api/v1/nodes", {"metadata": metadata})
         plane.request("POST", "/api/v1/namespaces/rocport/pods", {"metadata": {"name": "agent"}, "spec": {
@@ -36,8 +39,8 @@ def plane(request):
         yield plane
 
 
-def as_agent(plane, *arguments):
-    return plane.kubectl("--kubeconfig=/run/agent.conf", *arguments, "--dry-run=server", check=False)
+def as_agent(plane, *arguments, stdin=""):
+    return plane.kubectl("--kubeconfig=/run/agent.conf", *arguments, "--dry-run=server", stdin=stdin, check=False)
 
 
 def refusal(plane, patch, node="own"):
@@ -81,3 +84,30 @@ def test_it_may_add_to_the_roster_only(plane):
     creating = "create", "configmap", "--namespace=rocport"
     wait_for(lambda: "may only add to the roster" in as_agent(plane, *creating, "coredns").stderr, "the second policy")
     assert as_agent(plane, *creating, "rocport-roster.2026-03.own").returncode == 0
+
+
+def test_it_may_change_only_our_slices_of_its_own_node(plane):
+    if plane.request("GET", "/version")["minor"] != NEWEST.split(".")[1]:
+        assert "resource.k8s.io" not in plane.kubectl("get", "clusterrole", "rocport-node", "--output=json").stdout
+        return
+
+    def a_slice(name, driver="gpu.amd.com", **place):
+        return {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceSlice", "metadata": {"name": name},
+                "spec": {"driver": driver, "pool": {"name": name, "generation": 1, "resourceSliceCount": 1}, **place}}
+
+    def send(verb, body, *flags):
+        return as_agent(plane, verb, "--filename=-", *flags, stdin=json.dumps(body)).stderr
+
+    wait_for(lambda: "only the slices" in send("create", a_slice("a", nodeName="other")), "the slices' policy")
+    for body, complaint in [(a_slice("ours", nodeName="own"), None),
+                            (a_slice("elsewhere", nodeName="other"), "the node that it runs on"),
+                            (a_slice("everywhere", allNodes=True), "the node that it runs on"),
+                            (a_slice("theirs", "nic.example.com", nodeName="own"), "the slices of gpu.amd.com")]:
+        answers = [send("create", body)]
+        stored = plane.request("POST", "/apis/resource.k8s.io/v1/resourceslices", body)
+        stored["spec"]["pool"]["generation"] = 2
+        answers += [send("replace", stored), send("delete", stored)]
+        assert all(complaint in each if complaint else each == "" for each in answers), answers
+    unbound = plane.kubectl("delete", "resourceslice", "ours", "--as=system:serviceaccount:rocport:rocport-node",
+                            check=False)
+    assert "the node that it runs on" in unbound.stderr

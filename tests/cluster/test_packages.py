@@ -86,7 +86,7 @@ def test_an_installed_clone_works_without_its_checkout(tmp_path, new_host):
     for request in ["--runtime=rocport", "--env=AMD_VISIBLE_DEVICES=1"], ["--device=amd.com/gpu=1"]:
         assert results(docker.run(["--user=65534", *request], busybox(host), "probe").stdout) == opens(129)
     units = [f"{prefix}/lib/systemd/system/{unit.name}" for unit in product.glob("lib/systemd/system/*")]
-    assert len(units) == 5
+    assert len(units) == 6
     assert host.run("systemd-analyze", "verify", "--man=no", *units).stderr == ""
 
 
@@ -100,7 +100,7 @@ def in_image(host):
 
 
 def test_the_image_holds_every_program_and_lists_its_packages(in_image):
-    programs = "rocport rocport-plugin rocport-agent rocport-scheduler rocport-hook"
+    programs = "rocport rocport-plugin rocport-dra rocport-agent rocport-scheduler rocport-hook"
     result = in_image([], "sh", "-ec", f"for each in {programs}; do $each --help; done; "
                                        "cd /var/lib/dpkg/status.d; echo *")
     assert result.returncode == 0, result.stderr

@@ -10,7 +10,7 @@ from lab.images import opens
 from lab.packages import etc
 from lab.units import unit_property
 
-SERVICES = ("rocport-agent", "rocport-plugin")
+SERVICES = ("rocport-agent", "rocport-plugin", "rocport-dra")
 
 
 @pytest.fixture
@@ -35,9 +35,12 @@ def test_they_install_upgrade_under_a_running_container_and_leave_etc_as_it_was(
 
     settings = host.read(SETTINGS)
     processes = {unit_property(host, service, "MainPID") for service in SERVICES}
+    # As in a release from before the DRA driver.
+    host.sh("systemctl disable --now rocport-dra; rm /usr/lib/systemd/system/rocport-dra.service")
     assert "scriptlet" not in host.sh("rpm --upgrade /lab/next/*.rpm").stderr
     assert host.run("rpm", "--query", "--queryformat=%{VERSION}", "rocport").stdout == f"{packages.version()}.1"
     assert {"0", *processes}.isdisjoint(unit_property(host, service, "MainPID") for service in SERVICES)
+    assert unit_property(host, "rocport-dra", "UnitFileState") == "enabled"
     assert host.read(SETTINGS) == settings and "rocport" in host.read("/etc/docker/daemon.json")
     assert access_of(host, "job") == opens(129)
 

@@ -42,7 +42,8 @@ def test_every_program_has_a_page():
         page.stem for page in DEPLOY.glob("man/*")}
 
 
-@pytest.mark.parametrize("program", ["rocport-plugin", "rocport-agent", "rocport-scheduler", "kubectl-rocport"])
+@pytest.mark.parametrize("program", ["rocport-plugin", "rocport-dra", "rocport-agent", "rocport-scheduler",
+                                     "kubectl-rocport"])
 def test_a_page_has_exactly_its_programs_flags(program):
     _, flags, choices, _ = zip(*interface(program))
     flags, choices = set().union(*flags), set().union(*choices)

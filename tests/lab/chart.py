@@ -12,6 +12,7 @@ _CHART = "/lab/chart"
 # Values for pods that really run: the lab has no proxy for Services.
 REACH_API_SERVER = {"extraEnv": [{"name": "KUBERNETES_SERVICE_HOST", "value": PLANE_ADDRESS},
                                  {"name": "KUBERNETES_SERVICE_PORT", "value": str(PORT)}]}
+DRA = 'kubernetes = "dra"\n'
 # What makes its pods, and takes them away again.
 CONTROLLERS = ("daemonset", "deployment", "replicaset", "endpointslice", "garbagecollector", "root-ca-cert-publisher")
 
@@ -26,10 +27,15 @@ class Chart:
         return self.plane.host.run(f"{KUBERNETES}/bin/helm", "--namespace=rocport", *arguments, stdin=stdin,
                                    check=check, timeout=self.plane.patience + 60)
 
-    def install(self, values: Mapping[str, object], wait: bool = False) -> str:
+    def install(self, values: Mapping[str, object], wait: bool = False, release: str = "rocport") -> str:
         """Returns what Helm prints."""
         waiting = ["--wait", f"--timeout={self.plane.patience}s"] if wait else []
-        return self.helm("install", "rocport", _CHART, "--values=-", *waiting, stdin=json.dumps(values)).stdout
+        return self.helm("install", release, _CHART, "--values=-", *waiting, stdin=json.dumps(values)).stdout
+
+    def upgrade(self, values: Mapping[str, object], check: bool = True) -> Result:
+        """Changes those values and keeps the others. It does not wait for pods."""
+        return self.helm("upgrade", "rocport", _CHART, "--reuse-values", "--values=-", stdin=json.dumps(values),
+                         check=check)
 
     def render(self, values: Mapping[str, object], *flags: str) -> Result:
         return self.helm("template", "rocport", _CHART, "--values=-", *flags, stdin=json.dumps(values), check=False)

@@ -9,7 +9,7 @@ from lab.node import Node
 from lab.units import System, unit_property
 
 SPEC = "/run/cdi/rocport.json"
-SERVICES = ("rocport-plugin", "rocport-agent")
+SERVICES = ("rocport-plugin", "rocport-dra", "rocport-agent")
 _DOCKER_JSON = json.dumps({"bridge": "none", "iptables": False, "ip6tables": False, "default-runtime": "runc",
                            "runtimes": {"other": {"path": "/usr/bin/crun"}}}, indent="\t")
 

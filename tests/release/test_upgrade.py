@@ -55,7 +55,7 @@ def test_settings_ledger_undo_records_and_running_containers_outlive_the_upgrade
 
         assert host.run("rocport", "--version").stdout == f"rocport {packages.version()}\n"
         assert (host.read(SETTINGS), engine_files(host)) == (settings, configured)
-        for service in "rocport-agent", "rocport-plugin":
+        for service in "rocport-agent", "rocport-plugin", "rocport-dra":
             assert unit_property(host, service, "UnitFileState") == "enabled"
             program = host.run("readlink", f"/proc/{unit_property(host, service, 'MainPID')}/exe").stdout
             assert program == f"/usr/bin/{service}\n"

@@ -6,4 +6,4 @@ type: application
 version: 0.0.0
 # The node pod uses a sidecar container, and the kubelet passes CDI names on.
 kubeVersion: ">=1.29.0-0"
-keywords: [amd, gpu, rocm, device-plugin]
+keywords: [amd, gpu, rocm, device-plugin, dra]

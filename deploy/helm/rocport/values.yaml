@@ -9,7 +9,7 @@ image:
 # More variables for the containers that talk to the API server, such as KUBERNETES_SERVICE_HOST.
 extraEnv: []
 
-# The DaemonSet of plugin and agent. It is privileged. Turn it off where the nodes run them as systemd services.
+# The DaemonSet of plugin, agent and DRA driver. It is privileged. Turn it off where the nodes run them as systemd services.
 node:
   enabled: true
   # A folder of the host that is writable and not noexec. The engine runs the hook from it as root.
@@ -20,7 +20,7 @@ node:
   cdiFolder: /var/run/cdi
   # Load amdgpu with the node's own modprobe, where there is an AMD GPU and the module is not blacklisted.
   loadDriver: false
-  # The text of config.toml for plugin and agent: pools, and card_nodes.
+  # The text of config.toml for those programs: pools, card_nodes, and kubernetes = "dra".
   settings: ""
   # With the host's network, udev's events arrive at once, and metrics are served on the node's address.
   hostNetwork: false
@@ -42,6 +42,19 @@ node:
     resources:
       requests: {cpu: 10m, memory: 48Mi}
       limits: {memory: 256Mi}
+
+# The driver for Dynamic Resource Allocation, which needs Kubernetes 1.34. It offers GPUs only if node.settings has
+# kubernetes = "dra". Otherwise it stands by, so that pods which still have claims can end.
+dra:
+  # With auto it comes with that setting, and stays until this is false. With true and no DaemonSet, only the classes come.
+  enabled: auto
+  # Install the DeviceClasses with it. Turn this off if the cluster has them already, as from another release.
+  deviceClasses: true
+  args: []
+  # Where the kubelet asks for its health.
+  port: 9488
+  # Empty means those of the plugin.
+  resources: {}
 
 usage:
   # Who else than the cluster's administrators may run `kubectl rocport usage`, as subjects of a RoleBinding:
@@ -71,4 +84,5 @@ runtimeClass:
 
 # The pod that `helm test` runs.
 validation:
+  # On DRA nodes it claims a GPU of the class gpu.amd.com instead.
   resource: amd.com/gpu

@@ -50,7 +50,7 @@ securityContext:
   seccompProfile: {type: RuntimeDefault}
 {{- end }}
 
-{{/* What plugin and agent share. It ends inside volumeMounts, for each to add its own. */}}
+{{/* What plugin, agent and DRA driver share. It ends inside volumeMounts, for each to add its own. */}}
 {{- define "rocport.daemon" -}}
 {{ include "rocport.image" . }}
 # The kernel hides a GPU's KFD topology from a process whose device cgroup denies that GPU, and a pod has no way

@@ -7,7 +7,7 @@ admissionregistration.k8s.io/v1beta1
 {{- end -}}
 {{- end }}
 
-{{/* A policy for the agent's account, with its binding. Takes (list $ COMPONENT OPERATION RESOURCE), and ends inside spec. */}}
+{{/* A policy for the node pod's account, with its binding. Takes (list $ COMPONENT RULE), and ends inside spec. */}}
 {{- define "rocport.policy" -}}
 {{- $root := first . }}
 {{- $component := slice . 0 2 }}
@@ -28,7 +28,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - {apiGroups: [""], apiVersions: [v1], operations: [{{ index . 2 }}], resources: [{{ index . 3 }}]}
+      - {{ last . }}
   matchConditions:
     - name: is-the-agent
       expression: request.userInfo.username == "system:serviceaccount:{{ $root.Release.Namespace }}:{{ $name }}-node"

@@ -16,10 +16,24 @@ rules:
   # Whether someone may read usage.
   - {apiGroups: [authentication.k8s.io], resources: [tokenreviews], verbs: [create]}
   - {apiGroups: [authorization.k8s.io], resources: [subjectaccessreviews], verbs: [create]}
+{{- if include "rocport.hasDra" . }}
+  # For the DRA driver, which also gets its Node.
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list, watch, create, update, delete]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceclaims], verbs: [get]}
+---
+{{ include "rocport.policy" (list $ "dra" `{apiGroups: [resource.k8s.io], apiVersions: ["*"], operations: [CREATE, UPDATE, DELETE], resources: [resourceslices]}`) }}
+  validations:
+    - expression: "[object, oldObject].all(slice, slice == null || slice.spec.driver == 'gpu.amd.com')"
+      message: the driver may change only the slices of gpu.amd.com
+    - expression: >-
+        [object, oldObject].all(slice, slice == null || slice.spec.?nodeName.orValue("") in
+          request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([]))
+      message: the driver may change only the slices of the node that it runs on
+{{- end }}
 {{- if include "rocport.policyVersion" . }}
 ---
 # RBAC cannot say "its own keys on its own node", and NodeRestriction holds only kubelets.
-{{ include "rocport.policy" (list $ "node" "UPDATE" "nodes") }}
+{{ include "rocport.policy" (list $ "node" `{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}`) }}
   variables:
     {{- range $map := list "labels" "annotations" }}
     - {name: old_{{ $map }}, expression: "oldObject.metadata.?{{ $map }}.orValue({})"}

@@ -4,6 +4,7 @@
 {{- $hook := printf "%s/rocport-hook" (clean $node.hookFolder) }}
 {{- $isK0s := contains "+k0s" .Capabilities.KubeVersion.Version }}
 {{- $kubelet := $node.kubeletFolder | default (ternary "/var/lib/k0s/kubelet" "/var/lib/kubelet" $isK0s) }}
+{{- $hasDra := include "rocport.hasDra" . }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -32,7 +33,7 @@ spec:
         kubectl.kubernetes.io/default-container: plugin
     spec:
       serviceAccountName: {{ include "rocport.name" . }}-node
-      # Only the agent gets the token.
+      # Only the agent{{ if $hasDra }} and the DRA driver get{{ else }} gets{{ end }} the token.
       automountServiceAccountToken: false
       priorityClassName: {{ $node.priorityClassName | quote }}
       nodeSelector: {{ toJson $node.nodeSelector }}
@@ -86,6 +87,9 @@ spec:
           {{- include "rocport.daemon" . | nindent 10 }}
             - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins}
             - {name: pod-resources, mountPath: /var/lib/kubelet/pod-resources, readOnly: true}
+            {{- if $hasDra }}
+            - {name: dra, mountPath: /var/lib/kubelet/plugins/gpu.amd.com, readOnly: true}
+            {{- end }}
         - name: agent
           command:
             - rocport-agent
@@ -121,6 +125,47 @@ spec:
             - {name: holdings, mountPath: /run/rocport}
             - {name: ledger, mountPath: /var/lib/rocport}
             - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            {{- if $hasDra }}
+            - {name: dra, mountPath: /var/lib/kubelet/plugins/gpu.amd.com, readOnly: true}
+            {{- end }}
+        {{- if $hasDra }}
+        {{- $dra := .Values.dra | default dict }}
+        {{- $port := $dra.port | default 9488 }}
+        {{- if eq (int $port) (int $node.agent.port) }}
+        {{- fail "dra.port and node.agent.port must differ, since driver and agent are in one pod" }}
+        {{- end }}
+        # In this pod, so that the hook is there for as long as claims are prepared.
+        - name: dra
+          command:
+            - rocport-dra
+            - {{ printf "--hook-path=%s" $hook | quote }}
+            - {{ printf "--kubelet-dir=%s" (clean $kubelet) | quote }}
+            - --listen=:{{ $port }}
+          args: {{ $dra.args | default list | toJson }}
+          env:
+            - {name: DS_NODE_NAME, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          # The port is not declared, or Prometheus would look for metrics there.
+          readinessProbe:
+            httpGet: {path: /healthz, port: {{ $port }}}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          livenessProbe:
+            httpGet: {path: /livez, port: {{ $port }}}
+            periodSeconds: 30
+            timeoutSeconds: 10
+          resources: {{ $dra.resources | default $node.plugin.resources | toJson }}
+          {{- include "rocport.daemon" . | nindent 10 }}
+            # At the host's own paths, because the driver tells the kubelet where its socket is.
+            - {name: dra, mountPath: {{ printf "%s/plugins/gpu.amd.com" $kubelet | clean | quote }}}
+            - {name: plugins-registry, mountPath: {{ printf "%s/plugins_registry" $kubelet | clean | quote }}}
+            - {name: pod-resources, mountPath: {{ printf "%s/pod-resources" $kubelet | clean | quote }}, readOnly: true}
+            - {name: device-plugins, mountPath: /var/lib/kubelet/device-plugins, readOnly: true}
+            - {name: holdings, mountPath: /run/rocport, readOnly: true}
+            - {name: token, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+        {{- end }}
       volumes:
         {{- include "rocport.token" . | nindent 8 }}
         - {name: settings, configMap: {name: {{ include "rocport.name" . }}-node}}
@@ -140,4 +185,9 @@ spec:
         - {name: device-plugins, hostPath: {path: /var/lib/kubelet/device-plugins, type: Directory}}
         # With a wrong folder pods still get their GPUs, and the agent says what it lacks.
         - {name: pod-resources, hostPath: {path: {{ printf "%s/pod-resources" $kubelet | quote }}, type: DirectoryOrCreate}}
+        {{- if $hasDra }}
+        - {name: dra, hostPath: {path: {{ printf "%s/plugins/gpu.amd.com" $kubelet | quote }}, type: DirectoryOrCreate}}
+        # With a wrong folder no kubelet would find the driver, so the pod waits, and its events name the folder.
+        - {name: plugins-registry, hostPath: {path: {{ printf "%s/plugins_registry" $kubelet | quote }}, type: Directory}}
+        {{- end }}
 {{- end }}

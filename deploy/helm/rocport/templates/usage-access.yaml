@@ -31,7 +31,7 @@ subjects:
 {{- if include "rocport.policyVersion" . }}
 ---
 # RBAC cannot limit the names of new objects, and in a shared namespace others trust a ConfigMap by its name.
-{{ include "rocport.policy" (list $ "roster" "CREATE" "configmaps") }}
+{{ include "rocport.policy" (list $ "roster" `{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [configmaps]}`) }}
   validations:
     - expression: object.metadata.name.startsWith("rocport-roster.")
       message: the agent may only add to the roster

@@ -1,3 +1,4 @@
+{{- $byClaim := include "rocport.servesClaims" . -}}
 apiVersion: v1
 kind: Pod
 metadata:
@@ -15,10 +16,21 @@ spec:
   {{- if .Values.runtimeClass.enabled }}
   runtimeClassName: rocport
   {{- end }}
+  {{- if $byClaim }}
+  {{- if .Values.node.enabled }}
+  nodeSelector: {{ toJson .Values.node.nodeSelector }}
+  {{- end }}
+  resourceClaims:
+    - {name: gpu, resourceClaimTemplateName: {{ include "rocport.name" . }}-validation}
+  {{- end }}
   containers:
     - name: check-gpus
       {{- include "rocport.image" . | nindent 6 }}
       command: [check-gpus]
       resources:
+        {{- if $byClaim }}
+        claims: [{name: gpu}]
+        {{- else }}
         limits: {{ dict .Values.validation.resource 1 | toJson }}
+        {{- end }}
       {{- include "rocport.restricted" . | nindent 6 }}
