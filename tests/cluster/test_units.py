@@ -1,10 +1,11 @@
-"""The units of plugin and agent under a real systemd, on a host that has no kubelet at first."""
+"""The units of plugin, DRA driver and agent under a real systemd, on a host that has no kubelet at first."""
 
 import json
 
 import pytest
 
 from lab.agent import PORT, Metrics, http_get
+from lab.bundles import SETTINGS
 from lab.host import wait_for
 from lab.kubelet import Kubelet
 from lab.systemd_host import SystemdHost
@@ -50,6 +51,21 @@ def test_the_plugin_leaves_the_kubelets_folder_to_microk8s_and_then_registers(sy
     for unit in "rocport-plugin", "rocport-agent":
         later = set(unit_property(system, unit, "Before").split())
         assert {"k0scontroller.service", "snap.microk8s.daemon-kubelite.service"} <= later
+
+
+def test_the_dra_driver_leaves_nothing_while_it_stands_by_and_can_write_only_the_kubelets_plugin_folders(system):
+    system.run("systemctl", "start", "rocport-dra")
+    assert "Standing by" in unit_property(system, "rocport-dra", "StatusText")
+    assert system.sh("find /etc /run /var/lib -iname '*kube*'").stdout == ""
+    system.write(SETTINGS, 'kubernetes = "dra"\n')
+    for root in MICROK8S, "/var/lib/k0s/kubelet", "/var/lib/kubelet":
+        system.sh(f"mkdir -p {root}/pods {root}/plugins {root}/plugins_registry")
+        wait_for(system.path(f"{root}/plugins_registry/gpu.amd.com-reg.sock").exists, f"its socket in {root}")
+        inside = f"/proc/{unit_property(system, 'rocport-dra', 'MainPID')}/root"
+        for folder in f"{root}/pods", root, "/etc/rocport":
+            assert "Read-only" in system.run("touch", f"{inside}{folder}/new", check=False).stderr
+    assert unit_property(system, "rocport-dra", "NRestarts") == "3"
+    assert system.run("systemd-analyze", "security", "--threshold=29", "rocport-dra").returncode == 0
 
 
 def test_the_agents_sandbox_lets_a_credential_plugin_run(system):

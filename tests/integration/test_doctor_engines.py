@@ -34,6 +34,27 @@ def test_a_docker_host_hears_nothing_of_kubernetes(host):
     assert kubernetes_talk(host) == []
 
 
+def test_on_a_dra_node_it_says_who_is_in_charge_of_the_gpus(host):
+    host.write("/var/lib/kubelet/device-plugins/kubelet.sock", "")
+    host.path("/var/lib/kubelet/plugins_registry").mkdir()
+    assert said(host, "dra", "ok", "note", "warning", "problem") == ""
+    host.write(SETTINGS, 'kubernetes = "dra"\n')
+    assert "systemctl enable --now rocport-dra" in said(host, "dra", "problem")
+    assert "only root" in said(host, "dra", "note", user=["setpriv", "--reuid=65534"])
+
+    # As the chart's plugin, it has settings of its own.
+    apart = host.spawn("unshare", "--mount", "sh", "-c", "mount -t tmpfs none /etc/rocport; exec rocport-plugin")
+    wait_for(lambda: "a device plugin offers" in said(host, "dra", "problem"), "the plugin to be named")
+    apart.stop()
+    host.spawn("rocport-plugin")
+    host.spawn("rocport-dra")
+    wait_for(lambda: "the device plugin stands by" in said(host, "dra", "ok"), "the driver to be named")
+
+    pretend(host, "containerd", "1.6.20")
+    too_old = said(host, "containerd", "problem")
+    assert "pods with claims" in too_old and "--handover" not in too_old
+
+
 def test_cdi_is_no_door_without_a_spec(host):
     host.run("rocport", "configure", "docker")
     assert "there is no spec" in said(host, "cdi", "warning")
