@@ -22,7 +22,9 @@ using IdsByGpu = std::map<std::size_t, std::set<std::string_view>>;
 
 std::optional<std::size_t> find_gpu(const Resource& resource, std::string_view id) {
   const auto share = resource.is_shared() ? kube::parse_share_id(id) : std::nullopt;
+  const auto slice = kube::parse_slice_id(id);
   const auto found = std::ranges::find_if(resource.gpus, [&](const node::GpuStatus& each) {
+    if (each.is_sliced()) return slice && each.gpu.name == slice->gpu_name && slice->replicas == each.policy.replicas;
     if (!resource.is_shared()) return each.gpu.plugin_id == id;
     return share && each.gpu.name == share->gpu_name && share->unit < each.capacity.offered_gib;
   });
@@ -33,6 +35,9 @@ IdsByGpu check_ids(const Resource& resource, const Ids& ids) {
   IdsByGpu found;
   for (const std::string_view id : ids) {
     const auto at = find_gpu(resource, id);
+    if (const auto leaving = resource.leaving.find(id); leaving != resource.leaving.end()) {
+      fail("{} is changing pool, and takes no new pod until it is free", leaving->second.gpu_name);
+    }
     if (!at) fail("{} has no device {}; `rocport list` shows this node's GPUs", resource.name, quote(id));
     const node::GpuStatus& offered = resource.gpus[*at];
     if (!offered.health.healthy()) fail("{} is unhealthy: {}", offered.gpu.name, offered.health.reason);
@@ -51,28 +56,60 @@ IdsByGpu usable_ids(const Resource& resource, const Ids& ids) {
   return found;
 }
 
-Preference prefer_whole_gpus(const Resource& resource, const IdsByGpu& available, const IdsByGpu& included,
-                             std::size_t size, const std::vector<VramUse>& uses) {
-  GpuSet required;
-  for (const auto& [at, ids] : included) required.push_back(&resource.gpus[at].gpu);
-  Preference preference;
-  GpuSet free;
-  // Untouched GPUs if there are enough, else also those that would not be refused, else any.
+// Places in Resource::gpus.
+using Places = std::vector<std::size_t>;
+
+// Untouched GPUs if there are enough, else also those that would not be refused, else any. Slices are for busy GPUs.
+Places least_occupied(const Resource& resource, const IdsByGpu& available, std::size_t wanted,
+                      const std::vector<VramUse>& uses, std::vector<std::string>& avoided) {
+  Places free;
   for (const std::uint64_t tolerated : {std::uint64_t{0}, kOccupyingBytes - 1, UINT64_MAX}) {
     free.clear();
-    preference.avoided.clear();
+    avoided.clear();
     for (const auto& [at, ids] : available) {
-      if (included.contains(at)) continue;
-      const Gpu& gpu = resource.gpus[at].gpu;
-      if (const VramUse use = largest_use(gpu, uses); use.bytes > tolerated) {
-        preference.avoided.push_back(describe_use(gpu, use));
+      const node::GpuStatus& each = resource.gpus[at];
+      if (const VramUse use = largest_use(each.gpu, uses); use.bytes > tolerated && !each.is_sliced()) {
+        avoided.push_back(describe_use(each.gpu, use));
       } else {
-        free.push_back(&gpu);
+        free.push_back(at);
       }
     }
-    if (free.size() + required.size() >= size) break;
+    if (free.size() >= wanted) break;
   }
-  for (const Gpu* gpu : choose_connected_gpus(free, size, required)) preference.ids.push_back(gpu->plugin_id);
+  return free;
+}
+
+Preference prefer_gpus(const Resource& resource, IdsByGpu available, const IdsByGpu& included, std::size_t size,
+                       const std::vector<VramUse>& uses) {
+  GpuSet required;
+  for (const auto& [at, ids] : included) {
+    if (ids.size() > 1) return {};
+    required.push_back(&resource.gpus[at].gpu);
+    available.erase(at);
+  }
+  const std::size_t wanted = size - required.size();
+  if (available.size() < wanted && std::ranges::any_of(resource.gpus, &node::GpuStatus::is_sliced)) return {};
+  Preference preference;
+  Places places = least_occupied(resource, available, wanted, uses, preference.avoided);
+  // A lone GPU is rather an idle sliced one than a whole one, which leaves more GPUs for a request of several.
+  const auto load = [&](std::size_t at) {
+    const node::GpuStatus& each = resource.gpus[at];
+    return std::pair(1 - static_cast<double>(available[at].size()) / each.policy.replicas,
+                     size == 1 && !each.is_sliced());
+  };
+  std::ranges::stable_sort(places, {}, load);
+  // Those below the load of the last that is needed are certain, and the links decide among its equals.
+  GpuSet free;
+  for (std::size_t rank = 0; rank < places.size() && wanted != 0; ++rank) {
+    const auto last = load(places[std::min(wanted, places.size()) - 1]);
+    const auto own = load(places[rank]);
+    if (own <= last) (own < last ? required : free).push_back(&resource.gpus[places[rank]].gpu);
+  }
+  const GpuSet chosen = choose_connected_gpus(free, size, required);
+  available.insert(included.begin(), included.end());
+  for (const auto& [at, ids] : available) {
+    if (std::ranges::count(chosen, &resource.gpus[at].gpu) != 0) preference.ids.push_back(*ids.begin());
+  }
   return preference;
 }
 
@@ -102,6 +139,16 @@ void check_one_gpu(const Resource& resource, const IdsByGpu& found, std::size_t 
        gib, join(parts, " and "));
 }
 
+void check_distinct_gpus(const Resource& resource, const IdsByGpu& found, std::size_t count) {
+  for (const auto& [at, ids] : found) {
+    if (ids.size() == 1) continue;
+    fail(
+        "{} of {} must be {} different GPUs, but {} of them are slices of {}, which give no more than one does; ask "
+        "for fewer, or use a node where that many GPUs have room",
+        count, resource.name, count, ids.size(), resource.gpus[at].gpu.name);
+  }
+}
+
 void check_unoccupied(const Gpu& gpu, const std::vector<VramUse>& uses) {
   const VramUse use = largest_use(gpu, uses);
   if (use.bytes < kOccupyingBytes) return;
@@ -118,11 +165,12 @@ Preference prefer_devices(const Resource& resource, const PreferenceRequest& req
   const IdsByGpu included = check_ids(resource, request.must_include);
   IdsByGpu available = usable_ids(resource, request.available);
   if (resource.is_shared()) return {prefer_share(resource, std::move(available), included, request.size)};
-  return prefer_whole_gpus(resource, available, included, request.size, uses);
+  return prefer_gpus(resource, std::move(available), included, request.size, uses);
 }
 
 Allocation allocate_devices(const Resource& resource, const Ids& ids, Handover handover,
                             const std::vector<VramUse>& uses) {
+  if (!resource.refusal.empty()) fail("{}", resource.refusal);
   if (ids.empty()) fail("the request for {} names no device", resource.name);
   const IdsByGpu found = check_ids(resource, ids);
   Allocation allocation;
@@ -132,18 +180,26 @@ Allocation allocate_devices(const Resource& resource, const Ids& ids, Handover h
     allocation.variables["ROCPORT_GPU_MEM_TOTAL_GIB"] =
         std::to_string(resource.gpus[found.begin()->first].capacity.usable_gib);
     allocation.description = fmt::format("{} GiB of ", ids.size());
+  } else {
+    check_distinct_gpus(resource, found, ids.size());
   }
   std::vector<std::string> names;
+  std::vector<std::string> slices;
+  bool has_slice = false;
   for (const auto& [at, its_ids] : found) {
     const Gpu& gpu = resource.gpus[at].gpu;
-    if (!resource.is_shared()) check_unoccupied(gpu, uses);
-    names.push_back(gpu.name);
+    const Policy& policy = resource.gpus[at].policy;
+    if (policy.sharing == Sharing::none) check_unoccupied(gpu, uses);
+    has_slice |= policy.sharing == Sharing::time;
+    slices.push_back(std::to_string(policy.replicas));
+    names.push_back(policy.sharing == Sharing::time ? "a slice of " + gpu.name : gpu.name);
     if (handover == Handover::cdi) {
       allocation.cdi_names.push_back(cdi::qualified_cdi_name(gpu.name));
     } else {
       for (const DeviceNode& node : nodes_of(gpu, resource.card_nodes)) allocation.nodes.push_back(node.path);
     }
   }
+  if (has_slice) allocation.variables["ROCPORT_GPU_TIME_SLICES"] = join(slices, ",");
   allocation.description += join(names, ", ");
   if (handover == Handover::cdi) {
     // The kubelet merges the annotations of a container's resources, so each resource has a key of its own.

@@ -27,8 +27,9 @@ struct Preference {
   std::vector<std::string> avoided;
 };
 
-// The best-connected GPUs, avoiding those on which a process holds memory; or the share that fits best on one GPU.
-// Where no GPU holds the share there is no preference, and allocate_devices() refuses whatever the kubelet picks.
+// The least used GPUs and among them the best connected, avoiding whole ones on which a process holds memory; or the
+// share that fits best on one GPU. Where no GPU holds the share, or too few have a slice left, there is no preference,
+// and allocate_devices() refuses whatever the kubelet picks.
 Preference prefer_devices(const Resource& resource, const PreferenceRequest& request, const std::vector<VramUse>& uses);
 
 enum class Handover { cdi, device_specs };
@@ -42,8 +43,8 @@ struct Allocation {
   std::string description;
 };
 
-// Refuses an id that is unknown, repeated or unhealthy, a share on two GPUs, and a whole GPU that `uses` shows to be
-// someone else's.
+// Refuses an id that is unknown, repeated or unhealthy, a share on two GPUs, two slices of one, and a whole GPU that
+// `uses` shows to be someone else's.
 Allocation allocate_devices(const Resource& resource, const Ids& ids, Handover handover,
                             const std::vector<VramUse>& uses);
 

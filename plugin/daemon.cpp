@@ -5,79 +5,72 @@
 #include <algorithm>
 #include <map>
 
-#include "cdi/writer.hpp"
-#include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 #include "node/daemon/device_events.hpp"
 #include "node/daemon/service.hpp"
-#include "node/monitor.hpp"
 #include "plugin/endpoint.hpp"
+#include "plugin/offerer.hpp"
 
 namespace rocport::plugin {
 namespace {
 
-using Endpoints = std::map<std::string, Endpoint>;
+using Clock = Endpoint::Clock;
 
-// Turns snapshots into what is offered, and keeps the CDI spec that the offer rests on.
-class Offerer {
+constexpr std::chrono::milliseconds kPollInFlux{500};
+
+// An endpoint for each resource.
+class Endpoints {
  public:
-  explicit Offerer(const PluginOptions& options)
-      : options_(options), monitor_(options.paths), spec_(options.paths, options.cdi_spec, options.hook_path) {}
+  Endpoints(const PluginOptions& options, GrantLog& grants) : options_(options), grants_(grants) {}
 
-  // The first time, settings or flags that do not suit the node are an error. Later trouble is logged, and costs as
-  // little of the offer as it can.
-  Resources take() {
-    const auto node = monitor_.refresh();
-    const bool is_first = !std::exchange(started_, true);
-    if (is_first && !node->settings) fail("{}", node->settings_trouble);
-    tell(inventory_trouble_, node->inventory_trouble, "; trying again");
-    tell(settings_trouble_, node->settings_trouble, "; the earlier settings stay in force");
-    Resources resources;
-    try {
-      resources = offer_resources(*node, options_.naming);
-      offer_trouble_.clear();
-    } catch (const Error& error) {
-      if (is_first) throw;
-      offer_trouble_.say(fmt::format("offering nothing: {}", error.what()));
+  // Returns the offer in one line.
+  std::string publish(Offer offer) {
+    const Clock::time_point now = Clock::now();
+    // A plugin that stays registered keeps its resource on the Node, where it hides the one that DRA serves.
+    if (offer.standing_by.empty() || !offer.resources.empty()) {
+      leave_at_ = Clock::time_point::max();
+    } else {
+      leave_at_ = std::min(leave_at_, now + kTimeForLastList);
     }
-    try {
-      if (options_.handover == Handover::cdi && node->inventory_trouble.empty()) {
-        spec_.keep(node->inventory, *node->settings);
-      }
-      spec_trouble_.clear();
-    } catch (const Error& error) {
-      spec_trouble_.say(fmt::format("offering nothing without a CDI spec: {}", error.what()));
-      return {};
+    if (now >= leave_at_) endpoints_.clear();
+
+    // A resource that has lost its GPUs stays, with an empty list, so that its capacity falls at once.
+    for (const auto& [name, endpoint] : endpoints_) offer.resources.try_emplace(name, Resource{name});
+    std::vector<std::string> parts;
+    for (auto& [name, resource] : offer.resources) {
+      if (!offer.standing_by.empty()) resource.refusal = "rocport-plugin stands by: " + offer.standing_by;
+      parts.push_back(endpoints_.try_emplace(name, name, options_, grants_).first->second.publish(std::move(resource)));
     }
-    return resources;
+    if (offer.waits.has_doubt && (offer.has_other_pods || now >= next_repeat_)) {
+      for (auto& [name, endpoint] : endpoints_) endpoint.repeat_list();
+      next_repeat_ = now + kRepeatInterval;
+    }
+
+    if (!offer.standing_by.empty()) parts = {"Standing by: " + offer.standing_by};
+    for (const auto& [gpu, holder] : offer.waits.holders) parts.push_back(gpu + " waits until it is free");
+    return parts.empty() ? "No GPU to offer" : join(parts, "; ");
+  }
+
+  bool is_about_to_leave() const { return leave_at_ != Clock::time_point::max() && !endpoints_.empty(); }
+
+  // Returns when to call it again.
+  Clock::time_point keep_registered() {
+    Clock::time_point wake = Clock::time_point::max();
+    for (auto& [name, endpoint] : endpoints_) wake = std::min(wake, endpoint.keep_registered());
+    return wake;
   }
 
  private:
-  static void tell(LogOnce& log, const std::string& trouble, const char* outcome) {
-    if (trouble.empty()) log.clear();
-    if (!trouble.empty()) log.say(trouble + outcome);
-  }
+  static constexpr std::chrono::seconds kTimeForLastList{1};
+  // Each repeat costs the kubelet a write to its disk.
+  static constexpr std::chrono::seconds kRepeatInterval{5};
 
   const PluginOptions& options_;
-  node::NodeMonitor monitor_;
-  cdi::SpecKeeper spec_;
-  bool started_ = false;
-  LogOnce inventory_trouble_;
-  LogOnce settings_trouble_;
-  LogOnce offer_trouble_;
-  LogOnce spec_trouble_;
+  GrantLog& grants_;
+  std::map<std::string, Endpoint> endpoints_;
+  Clock::time_point leave_at_ = Clock::time_point::max();
+  Clock::time_point next_repeat_;
 };
-
-// A resource that has lost its GPUs stays, with an empty list, so that its capacity falls at once.
-// Returns the offer in one line.
-std::string publish_resources(Endpoints& endpoints, Resources resources, const PluginOptions& options) {
-  for (const auto& [name, endpoint] : endpoints) resources.try_emplace(name, Resource{name});
-  std::vector<std::string> summaries;
-  for (auto& [name, resource] : resources) {
-    summaries.push_back(endpoints.try_emplace(name, name, options).first->second.publish(std::move(resource)));
-  }
-  return summaries.empty() ? "No GPU to offer" : join(summaries, "; ");
-}
 
 // The unit makes the kubelet's folder writable only if that exists when the service starts. Making it beforehand would
 // keep MicroK8s from putting its link there.
@@ -91,31 +84,42 @@ bool needs_new_sandbox(const node::Service& service, const std::string& folder) 
 }  // namespace
 
 void run_plugin(const PluginOptions& options) {
-  using Clock = Endpoint::Clock;
   node::Service service;
   node::confine_service();
   node::DeviceEvents device_events(options.paths);
   kube::FolderWatch kubelet_folder(options.kubelet_folder);
-  Offerer offerer(options);
-  Endpoints endpoints;
+  GrantLog grants;
+  Offerer offerer(options, grants);
+  Endpoints endpoints(options, grants);
+  std::string status;
+  bool is_in_flux = false;
+  const auto publish = [&] {
+    Offer offer = offerer.take();
+    is_in_flux = offer.is_in_flux;
+    const std::string before = std::exchange(status, endpoints.publish(std::move(offer)));
+    is_in_flux |= endpoints.is_about_to_leave();
+    if (status != before) service.announce_status(status);
+  };
 
-  std::string status = publish_resources(endpoints, offerer.take(), options);
-  service.announce_status(status);
+  offerer.refresh();
+  publish();
   // The CDI spec is in place now, for the pods that a kubelet ordered after us brings back.
   service.announce_ready();
   Clock::time_point next_pulse = Clock::now() + options.pulse;
   for (;;) {
     kubelet_folder.rearm();
     if (needs_new_sandbox(service, options.kubelet_folder)) return;
-    Clock::time_point wake = std::min(next_pulse, Clock::now() + node::DeviceEvents::kPollInterval);
-    for (auto& [name, endpoint] : endpoints) wake = std::min(wake, endpoint.keep_registered());
+    const Clock::time_point wake =
+        std::min({next_pulse, Clock::now() + (is_in_flux ? kPollInFlux : node::DeviceEvents::kPollInterval),
+                  endpoints.keep_registered()});
     const auto pause = std::chrono::ceil<std::chrono::milliseconds>(wake - Clock::now());
     if (!service.wait(pause, {device_events.descriptor(), kubelet_folder.descriptor()})) return;
 
-    if (!device_events.changed() && Clock::now() < next_pulse) continue;
-    const std::string before = std::exchange(status, publish_resources(endpoints, offerer.take(), options));
-    if (status != before) service.announce_status(status);
-    next_pulse = Clock::now() + options.pulse;
+    const bool is_due = device_events.changed() || Clock::now() >= next_pulse;
+    if (is_due) offerer.refresh();
+    // A new kubelet wakes us too, and so its first list is one that was made for it.
+    if (is_due || is_in_flux) publish();
+    if (is_due) next_pulse = Clock::now() + options.pulse;
   }
 }
 

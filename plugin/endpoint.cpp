@@ -19,11 +19,11 @@ std::string socket_name_of(std::string resource) {
 
 }  // namespace
 
-Endpoint::Endpoint(const std::string& resource, const PluginOptions& options)
+Endpoint::Endpoint(const std::string& resource, const PluginOptions& options, GrantLog& grants)
     : resource_(resource),
       socket_(options.kubelet_folder + "/" + socket_name_of(resource)),
       kubelet_socket_(options.kubelet_folder + "/kubelet.sock"),
-      server_(options) {}
+      server_(options, grants) {}
 
 std::optional<std::string> Endpoint::why_registration_lapsed() const {
   if (!listener_ || !listener_->is_reachable()) return socket_ + " was removed or replaced";

@@ -6,8 +6,8 @@
 
 #include "core/sys/back_off.hpp"
 #include "core/sys/output.hpp"
-#include "plugin/server.hpp"
 #include "kube/kubelet/sockets.hpp"
+#include "plugin/server.hpp"
 
 namespace rocport::plugin {
 
@@ -16,9 +16,10 @@ class Endpoint {
  public:
   using Clock = std::chrono::steady_clock;
 
-  Endpoint(const std::string& resource, const PluginOptions& options);
+  Endpoint(const std::string& resource, const PluginOptions& options, GrantLog& grants);
 
   std::string publish(Resource resource) { return server_.publish(std::move(resource)); }
+  void repeat_list() { server_.repeat_list(); }
 
   // Call it when the kubelet's folder changes, and again by the time that it returns. Trouble is logged and retried.
   Clock::time_point keep_registered();

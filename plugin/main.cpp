@@ -10,6 +10,7 @@ struct PluginFlags {
   PluginOptions options;
   std::string naming = "single";
   std::string handover = "cdi";
+  std::string kubelet_root;
   std::string memory_unit = "GiB";
   std::int64_t pulse = options.pulse.count();
   std::vector<std::string> ignored_values;
@@ -24,8 +25,9 @@ PluginOptions options_from(const PluginFlags& flags) {
         quote(flags.memory_unit)));
   }
   PluginOptions options = flags.options;
-  for (const std::string& path :
-       {options.hook_path.empty() ? "/" : options.hook_path, options.cdi_spec, options.kubelet_folder}) {
+  if (!flags.kubelet_root.empty()) options.roots = {flags.kubelet_root};
+  for (const std::string& path : {options.hook_path.empty() ? "/" : options.hook_path, options.cdi_spec,
+                                  options.kubelet_folder, options.roots.front()}) {
     if (!path.starts_with('/')) throw UsageError(fmt::format("{} is not an absolute path", quote(path)));
   }
   options.naming = flags.naming == "mixed" ? Naming::mixed : Naming::single;
@@ -67,6 +69,8 @@ void define_plugin(CLI::App& command) {
                      "Where the engine finds rocport-hook; it outranks the setting hook_path");
   command.add_option("--plugin-dir", flags.options.kubelet_folder, "The folder of the kubelet's kubelet.sock")
       ->capture_default_str();
+  command.add_option("--kubelet-dir", flags.kubelet_root,
+                     "The kubelet's root folder; else /var/lib/kubelet, or that of k0s or MicroK8s");
   accept_inherited_flags(command, flags);
   command.callback([] { run_plugin(options_from(flags)); });
 }

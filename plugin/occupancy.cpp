@@ -11,9 +11,9 @@ namespace rocport::plugin {
 namespace {
 
 // None if the kubelet does not say.
-std::set<std::string> granted_ids() try {
+std::set<std::string> granted_ids(const std::vector<std::string>& kubelet_roots) try {
   std::set<std::string> ids;
-  const std::optional<std::string> root = kube::find_kubelet_root(kube::known_kubelet_roots());
+  const std::optional<std::string> root = kube::find_kubelet_root(kubelet_roots);
   if (!root) return ids;
   for (kube::GrantedContainer& each : kube::PodResources(*root).list().granted) ids.merge(each.device_ids);
   return ids;
@@ -45,14 +45,14 @@ bool is_outside_kubernetes(std::string_view cgroups) {
   return !cgroups.empty() && !has("kubepods") && !has("/k8s.io/") && !has("cri-containerd") && !has("/crio-");
 }
 
-Occupancy read_occupancy(const HostPaths& paths) try {
+Occupancy read_occupancy(const HostPaths& paths, const std::vector<std::string>& kubelet_roots) try {
   Occupancy occupancy{read_vram_use(paths)};
   for (const VramUse& use : occupancy.uses) {
     if (use.bytes < kOccupyingBytes) continue;
     const auto cgroups = read_attribute(fmt::format("{}/{}/cgroup", paths.proc, use.pid));
     if (is_outside_kubernetes(cgroups.value_or(""))) occupancy.outsiders.insert(use.pid);
   }
-  if (!occupancy.outsiders.empty()) occupancy.granted = granted_ids();
+  if (!occupancy.outsiders.empty()) occupancy.granted = granted_ids(kubelet_roots);
   return occupancy;
 } catch (const Error&) {
   return {};
@@ -62,6 +62,7 @@ std::map<std::string, std::string> gpus_to_withhold(const Resource& resource, co
                                                     const std::set<std::string>& refused) {
   std::map<std::string, std::string> withheld;
   for (const node::GpuStatus& each : resource.gpus) {
+    if (each.is_sliced()) continue;
     const std::string& id = each.gpu.plugin_id;
     const auto occupant = std::ranges::find_if(occupancy.uses, [&](const VramUse& use) {
       return use.kfd_gpu_id == each.gpu.kfd_gpu_id && use.bytes >= kOccupyingBytes &&

@@ -35,7 +35,7 @@ struct Occupancy {
 };
 
 // Empty if it cannot be read, which is no reason to withhold anything.
-Occupancy read_occupancy(const HostPaths& paths);
+Occupancy read_occupancy(const HostPaths& paths, const std::vector<std::string>& kubelet_roots);
 
 // Why, by device id: each GPU that an outsider occupies and no pod has, and each of `refused` that is still occupied.
 std::map<std::string, std::string> gpus_to_withhold(const Resource& resource, const Occupancy& occupancy,

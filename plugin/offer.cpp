@@ -1,5 +1,6 @@
 #include "plugin/offer.hpp"
 
+#include <algorithm>
 #include <set>
 
 #include "core/sys/error.hpp"
@@ -11,16 +12,47 @@ namespace rocport::plugin {
 namespace {
 
 // The kubelet drops a list of more than 4 MiB, and shows a capacity of 0.
-constexpr std::uint64_t kMostShareIds = 1 << 16;
+constexpr std::uint64_t kMostIds = 1 << 16;
 
 bool is_on_offer(const Resource& resource, const node::GpuStatus& each) {
   return each.health.healthy() && !resource.withheld.contains(each.gpu.plugin_id);
+}
+
+unsigned count_devices(const node::GpuStatus& each) {
+  return each.is_shared() ? each.capacity.offered_gib : each.policy.replicas;
+}
+
+void check_length(const Resource& resource) {
+  std::uint64_t ids = 0;
+  for (const node::GpuStatus& each : resource.gpus) ids += count_devices(each);
+  if (ids <= kMostIds) return;
+  if (resource.is_shared()) {
+    fail("the shared GPUs have {} GiB, and the kubelet can list {}; share fewer of them", ids, kMostIds);
+  }
+  fail("{} would have {} devices, and the kubelet can list {}; lower `replicas`", resource.name, ids, kMostIds);
+}
+
+// With hints the kubelet would pick some ids itself: a share's on any GPU, and several slices on one. And if only the
+// whole GPUs had them, a strict topology manager would admit no pod to a slice.
+bool has_numa_hints(const Resource& resource) {
+  return !resource.is_shared() && std::ranges::none_of(resource.gpus, &node::GpuStatus::is_sliced) &&
+         std::ranges::none_of(resource.leaving,
+                              [](const auto& each) { return kube::parse_slice_id(each.first).has_value(); });
 }
 
 }  // namespace
 
 bool Resource::is_shared() const {
   return name == kube::kShareResource;
+}
+
+bool Resource::has_whole_gpus() const {
+  return !is_shared() && !std::ranges::all_of(gpus, &node::GpuStatus::is_sliced);
+}
+
+std::string whole_resource_name(const Gpu& gpu, Naming naming) {
+  const std::string mode = gpu.card->mode();
+  return "amd.com/" + (naming == Naming::mixed && !mode.empty() ? mode : "gpu");
 }
 
 Resources offer_resources(const node::NodeSnapshot& node, Naming naming) {
@@ -30,39 +62,42 @@ Resources offer_resources(const node::NodeSnapshot& node, Naming naming) {
         .first->second.gpus.push_back(gpu);
   };
   std::set<std::string> modes;
-  std::uint64_t share_ids = 0;
   for (const node::GpuStatus& each : node.gpus) {
     if (each.is_shared()) {
       // Memory that is gone is no capacity, and the extender must not count on it.
       if (!each.is_present() || each.capacity.offered_gib == 0) continue;
       add(std::string(kube::kShareResource), each);
-      share_ids += each.capacity.offered_gib;
       continue;
     }
     const std::string mode = each.gpu.card->mode();
     if (each.is_present() && !mode.empty()) modes.insert(mode);
-    add("amd.com/" + (naming == Naming::mixed && !mode.empty() ? mode : "gpu"), each);
+    add(whole_resource_name(each.gpu, naming), each);
   }
   if (naming == Naming::single && modes.size() > 1) {
     fail("the GPUs are in different partition modes ({}); split them alike, or use --resource_naming_strategy=mixed",
          join({modes.begin(), modes.end()}, ", "));
   }
-  if (share_ids > kMostShareIds) {
-    fail("the shared GPUs have {} GiB, and the kubelet can list {}; share fewer of them", share_ids, kMostShareIds);
-  }
+  for (const auto& [name, resource] : resources) check_length(resource);
   return resources;
 }
 
 std::vector<ListedDevice> list_devices(const Resource& resource) {
   std::vector<ListedDevice> devices;
+  const bool hinted = has_numa_hints(resource);
   for (const node::GpuStatus& each : resource.gpus) {
-    if (!resource.is_shared()) {
-      devices.push_back({each.gpu.plugin_id, is_on_offer(resource, each), each.gpu.card->numa_node});
+    const bool healthy = is_on_offer(resource, each);
+    for (unsigned at = 0; at < count_devices(each); ++at) {
+      if (each.is_shared()) {
+        devices.push_back({kube::share_id(each.gpu, at), healthy});
+      } else if (each.is_sliced()) {
+        devices.push_back({kube::slice_id(each.gpu, at, each.policy.replicas), healthy});
+      } else {
+        devices.push_back({each.gpu.plugin_id, healthy, hinted ? each.gpu.card->numa_node : std::nullopt});
+      }
     }
-    // With NUMA hints the kubelet would pick some of a share's ids itself, on any GPU.
-    for (unsigned unit = 0; each.is_shared() && unit < each.capacity.offered_gib; ++unit) {
-      devices.push_back({kube::share_id(each.gpu, unit), each.health.healthy()});
-    }
+  }
+  for (const auto& [id, each] : resource.leaving) {
+    devices.push_back({id, each.healthy, hinted ? each.numa_node : std::nullopt});
   }
   return devices;
 }
@@ -71,7 +106,7 @@ std::string summary_of(const Resource& resource) {
   unsigned healthy = 0;
   unsigned all = 0;
   for (const node::GpuStatus& each : resource.gpus) {
-    const unsigned devices = resource.is_shared() ? each.capacity.offered_gib : 1;
+    const unsigned devices = count_devices(each);
     all += devices;
     if (is_on_offer(resource, each)) healthy += devices;
   }

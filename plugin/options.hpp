@@ -2,9 +2,11 @@
 
 #include <chrono>
 #include <string>
+#include <vector>
 
 #include "cdi/spec.hpp"
 #include "core/host/paths.hpp"
+#include "kube/kubelet/pod_resources.hpp"
 #include "plugin/allocation.hpp"
 #include "plugin/offer.hpp"
 
@@ -14,6 +16,8 @@ struct PluginOptions {
   HostPaths paths;
   // The kubelet's --root-dir does not move it.
   std::string kubelet_folder = "/var/lib/kubelet/device-plugins";
+  // Where the kubelet may have its root folder. Never empty.
+  std::vector<std::string> roots = kube::known_kubelet_roots();
   std::string cdi_spec = std::string(cdi::kDefaultCdiSpec);
   std::string hook_path;
   Naming naming = Naming::single;

@@ -62,7 +62,7 @@ void fill_options(wire::DevicePluginOptions& options) {
 
 class ResourceServer::Service final : public wire::DevicePlugin::Service {
  public:
-  explicit Service(const PluginOptions& options) : options_(options) {
+  Service(const PluginOptions& options, GrantLog& grants) : options_(options), grants_(grants) {
     // Otherwise gRPC starts and stops its threads for each short-lived object, and once more when we exit.
     grpc_init();
     grpc::ServerBuilder builder;
@@ -113,7 +113,7 @@ class ResourceServer::Service final : public wire::DevicePlugin::Service {
   grpc::Status GetPreferredAllocation(grpc::ServerContext*, const wire::PreferredAllocationRequest* request,
                                       wire::PreferredAllocationResponse* response) override {
     return answer([&](const Resource& resource) {
-      const auto uses = resource.is_shared() ? std::vector<VramUse>() : read_vram_use(options_.paths);
+      const auto uses = resource.has_whole_gpus() ? read_vram_use(options_.paths) : std::vector<VramUse>();
       for (const auto& container : request->container_requests()) {
         const PreferenceRequest wanted{views_of(container.available_ids()), views_of(container.must_include_ids()),
                                        container.allocation_size()};
@@ -134,6 +134,7 @@ class ResourceServer::Service final : public wire::DevicePlugin::Service {
       std::vector<Allocation> allocations;
       for (const auto& container : request->container_requests()) {
         allocations.push_back(allocate_devices(resource, views_of(container.ids()), options_.handover, uses));
+        grants_.record(resource.name, views_of(container.ids()));
       }
       for (const Allocation& allocation : allocations) {
         fill_response(*response->add_container_responses(), allocation);
@@ -162,11 +163,11 @@ class ResourceServer::Service final : public wire::DevicePlugin::Service {
     return resource_;
   }
 
-  bool may_be_in_use(const Resource& resource) const { return resource.is_shared() || options_.allow_occupied; }
+  bool may_be_in_use(const Resource& resource) const { return !resource.has_whole_gpus() || options_.allow_occupied; }
 
   // With `publishing_` held.
   void publish(Resource resource) {
-    const Occupancy occupancy = may_be_in_use(resource) ? Occupancy() : read_occupancy(options_.paths);
+    const Occupancy occupancy = may_be_in_use(resource) ? Occupancy() : read_occupancy(options_.paths, options_.roots);
     resource.withheld = gpus_to_withhold(resource, occupancy, refused_);
     std::erase_if(refused_, [&](const std::string& id) { return !resource.withheld.contains(id); });
     auto devices = std::make_shared<const std::vector<ListedDevice>>(list_devices(resource));
@@ -196,6 +197,7 @@ class ResourceServer::Service final : public wire::DevicePlugin::Service {
   }
 
   const PluginOptions& options_;
+  GrantLog& grants_;
   std::mutex publishing_;
   // The ids that the kubelet has asked for in vain, for as long as they are occupied.
   std::set<std::string> refused_;
@@ -209,7 +211,8 @@ class ResourceServer::Service final : public wire::DevicePlugin::Service {
   std::unique_ptr<grpc::Server> server_;
 };
 
-ResourceServer::ResourceServer(const PluginOptions& options) : service_(std::make_unique<Service>(options)) {}
+ResourceServer::ResourceServer(const PluginOptions& options, GrantLog& grants)
+    : service_(std::make_unique<Service>(options, grants)) {}
 
 ResourceServer::~ResourceServer() = default;
 
@@ -217,6 +220,12 @@ std::string ResourceServer::publish(Resource resource) {
   const std::lock_guard lock(service_->publishing_);
   service_->publish(std::move(resource));
   return summary_of(*service_->published());
+}
+
+void ResourceServer::repeat_list() {
+  const std::lock_guard lock(service_->mutex_);
+  service_->devices_ = std::make_shared<const std::vector<ListedDevice>>(*service_->devices_);
+  service_->changed_.notify_all();
 }
 
 void ResourceServer::serve(const Fd& connection) {

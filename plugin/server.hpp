@@ -4,6 +4,7 @@
 #include <string>
 
 #include "core/sys/fd.hpp"
+#include "plugin/grant_log.hpp"
 #include "plugin/options.hpp"
 
 namespace rocport::plugin {
@@ -14,11 +15,14 @@ class ResourceServer {
   // What became of the ListAndWatch streams that began since the last register_with().
   enum class Watch { not_begun, open, ended };
 
-  explicit ResourceServer(const PluginOptions& options);
+  ResourceServer(const PluginOptions& options, GrantLog& grants);
   ~ResourceServer();
 
   // Watchers get a new list only if it differs from the last. Returns its summary, less the occupied GPUs.
   std::string publish(Resource resource);
+
+  // Sends the list once more, at which the kubelet writes its checkpoint anew.
+  void repeat_list();
 
   void serve(const Fd& connection);
 

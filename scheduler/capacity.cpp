@@ -56,7 +56,8 @@ std::optional<std::size_t> confirmed_gpu(const kube::NodeReport& report, const S
                                          const MemoryDemand& demand) {
   for (std::size_t gpu = 0; gpu < report.gpus.size(); ++gpu) {
     for (const auto& [holder, name, portion] : report.gpus[gpu].holders) {
-      if (portion.gib_of(report.gpus[gpu].total_gib) == demand.reported_container.gib &&
+      if ((portion.is_memory() || !report.gpus[gpu].shared) &&
+          portion.gib_of(report.gpus[gpu].total_gib) == demand.reported_container.gib &&
           holder.container == demand.reported_container.name && holder.qualified_pod() == pod.name) {
         return gpu;
       }
@@ -85,7 +86,9 @@ NodeCapacity capacity_on(const kube::NodeReport& report, std::span<const Sharing
       const std::string name = each.holder.qualified_pod();
       if (std::ranges::count(pods, name, &SharingPod::name) == 0) capacity.departed.push_back(name);
     }
-    if (!gpu.healthy || gpu.total_gib == 0) continue;
+    // The plugin offers none of its memory until the pods of its earlier pool have gone.
+    const auto is_share = [](const Assignment& each) { return each.portion.is_memory(); };
+    if (!gpu.healthy || gpu.total_gib == 0 || !std::ranges::all_of(gpu.holders, is_share)) continue;
     capacity.total_gib.push_back(gpu.total_gib);
     capacity.free_gib.push_back(gpu.total_gib - std::min<std::uint64_t>(gpu.total_gib, booked[index]));
   }

@@ -143,7 +143,10 @@ void time_calls(Kubelet& kubelet, const PluginProcess& process) {
   wire::PreferredAllocationRequest wish;
   auto& container = *wish.add_container_requests();
   for (const wire::Device& device : list.devices()) container.add_available_ids(device.id());
-  container.set_allocation_size(list.devices_size() / 2);
+  // A container gets at most one slice of each of the eight GPUs.
+  const bool is_sliced = contains(list.devices(0).id(), "_slice");
+  const int of_each_card = list.devices_size() / 8;
+  container.set_allocation_size(is_sliced ? 4 : list.devices_size() / 2);
   const auto prefer = [&](int) {
     grpc::ClientContext context;
     wire::PreferredAllocationResponse reply;
@@ -154,9 +157,9 @@ void time_calls(Kubelet& kubelet, const PluginProcess& process) {
   // Cards with different numbers of free partitions are not interchangeable, which is the most work for the search.
   container.clear_available_ids();
   for (int at = 0; at < list.devices_size(); ++at) {
-    if (at % 8 <= at / 8) container.add_available_ids(list.devices(at).id());
+    if (at % of_each_card * 8 / of_each_card <= at / of_each_card) container.add_available_ids(list.devices(at).id());
   }
-  container.set_allocation_size(container.available_ids_size() / 2);
+  container.set_allocation_size(is_sliced ? 4 : container.available_ids_size() / 2);
   report_percentile("prefer_uneven", time_each(200, prefer), 50);
 
   const auto allocate = [&](int run) {

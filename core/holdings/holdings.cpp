@@ -171,16 +171,18 @@ std::vector<Gpu> reserve_free_gpus(const HostPaths& paths, const Settings& setti
   const Policies policies = resolve_pools(settings.pools, inventory.gpus);
   if (!policies.conflict.empty()) fail("{}", policies.conflict);
   for (std::size_t at = 0; at < inventory.gpus.size(); ++at) {
-    // The scheduler counts on all the memory of a GPU that Kubernetes shares out.
+    // The scheduler counts on all the memory, or all the time, of a GPU that Kubernetes shares out.
     if (policies.of_gpus[at].sharing == Sharing::none) unheld.push_back(&inventory.gpus[at]);
   }
+  const std::size_t shared = inventory.gpus.size() - unheld.size();
   for (const Holding& holding : clear_and_list_live(paths)) {
     if (holding.key.process.pid == identity.pid) return gpus_held_by(holding, inventory);
     std::erase_if(unheld, [&](const Gpu* gpu) { return holding.holds(gpu->name); });
   }
   if (unheld.size() < count) {
-    fail("any:{} cannot be met: {} of this host's {} GPUs {} free; `rocport list` shows who holds the others", count,
-         unheld.size(), inventory.gpus.size(), unheld.size() == 1 ? "is" : "are");
+    fail("any:{} cannot be met: {} of this host's {} GPUs {} free{}; `rocport list` shows who holds the others", count,
+         unheld.size(), inventory.gpus.size(), unheld.size() == 1 ? "is" : "are",
+         shared == 0 ? "" : fmt::format(", and the settings keep {} for pods to share", shared));
   }
   std::vector<Gpu> chosen;
   for (const Gpu* gpu : choose_connected_gpus(unheld, count)) chosen.push_back(*gpu);

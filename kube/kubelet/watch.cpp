@@ -38,7 +38,9 @@ Checkpoint parse_checkpoint(std::string_view text) {
     const std::string container(text_member(entry, "ContainerName"));
     for (const Json& ids_of_numa_node : member(entry, "DeviceIDs")) {
       for (const Json& id : ids_of_numa_node) {
-        if (id.is_string()) checkpoint.uids[{container, id.get<std::string>()}] = uid;
+        if (!id.is_string()) continue;
+        checkpoint.uids[{container, id.get<std::string>()}] = uid;
+        checkpoint.resources[id.get<std::string>()] = text_member(entry, "ResourceName");
       }
     }
   }

@@ -20,6 +20,8 @@ struct Checkpoint {
   PodUids uids;
   // The UIDs of the pods to which our plugin has handed CDI names, and whose containers so pass through the hook.
   std::set<std::string> served_by_cdi;
+  // The name of the resource, for each device id in `uids`.
+  std::map<std::string, std::string> resources;
 };
 
 // From the text of the device manager's checkpoint. That is no stable interface, so what does not fit is skipped.

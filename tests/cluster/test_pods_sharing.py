@@ -1,4 +1,4 @@
-"""Shares of two 16 GiB GPUs, with the real kubelet, scheduler, plugin, agent and extender."""
+"""Shares of two 16 GiB GPUs, time slices and changes of pool, with the real kubelet, scheduler, plugin, agent and extender."""
 
 import collections
 import concurrent.futures
@@ -7,12 +7,16 @@ import signal
 
 import pytest
 
+from lab.bundles import SETTINGS
+from lab.certificates import PLANE_ADDRESS
 from lab.control_plane import ADMIN_KUBECONFIG
-from lab.gpu_node import SHARED
+from lab.gpu_node import GPU, SHARED, WHOLE, gpu_of
 from lab.host import wait_for
 from lab.images import only_gpu, opens, results
+from lab.plugin_node import time_pool
 from lab.pods import container
 from lab.sharing import ANNOTATION, PODS, RESOURCE as SHARE, Extender
+from lab.units import journal
 
 SIZE = 16
 
@@ -169,3 +173,72 @@ def test_mixed_sizes_overbook_no_gpu_and_fail_no_admission(node, extender, start
     # By the node's total alone, the first three would all be bound.
     first, second = run_crowd(node, extender, start_extender, new_pod, [9, 10, 11, 4, 3, 3, 7, 5, 6, 4])
     assert sum(first) <= SIZE and sum(second) <= SIZE
+
+
+@pytest.fixture
+def add_pool(node):
+    """Takes a [[pool]] table for the GPUs that are otherwise whole."""
+    usual = node.host.path(SETTINGS).read_text()
+
+    def write(pool):
+        node.host.write(SETTINGS + ".new", usual + pool).rename(node.host.path(SETTINGS))
+
+    yield write
+    write("")
+
+
+def test_eight_pods_run_on_two_sliced_gpus_while_a_ninth_waits(node, add_pool, new_pod):
+    add_pool(time_pool(4, ",".join(WHOLE)))
+    node.wait_for_allocatable(GPU, 8)
+    pair = new_pod("pair", container({GPU: 2}), initContainers=[container({GPU: 1}, name="setup", command=["true"])])
+    assert pair.running().access() == opens(*WHOLE.values())
+    assert pair.run("sh", "-c", "echo $ROCPORT_GPU_TIME_SLICES") == "4,4\n"
+    pair.delete()
+
+    pods = [new_pod(f"slice-{number}", container({GPU: 1})) for number in range(8)]
+    gpus = [gpu_of(pod.running()) for pod in pods]
+    assert collections.Counter(gpus) == dict.fromkeys(WHOLE, 4)
+    ninth = new_pod("ninth", container({GPU: 1}))
+    assert f"Insufficient {GPU}" in ninth.refusal()
+    pods[0].delete()
+    assert gpu_of(ninth.running()) == gpus[0]
+
+
+def restart_kubelet_after_the_plugin(node):
+    """The kubelet hears of its pods only once the plugin has registered, as on any node that has CPU to spare."""
+    def registrations():
+        return journal(node.host, "rocport-plugin").count(f"{GPU}: registered")
+
+    before = registrations()
+    node.host.run("ip", "rule", "add", "to", PLANE_ADDRESS, "unreachable")
+    try:
+        node.host.run("systemctl", "restart", "kubelet")
+        wait_for(lambda: registrations() > before, "the plugin to register")
+    finally:
+        node.host.run("ip", "rule", "delete", "to", PLANE_ADDRESS, "unreachable")
+
+
+def test_a_gpu_changes_pool_only_once_it_is_free(node, add_pool, new_pod):
+    setup = {"initContainers": [container({GPU: 1}, name="setup", command=["true"])]}
+    holder, starter = new_pod("holder", container({GPU: 1}), **setup), new_pod("starter", container(), **setup)
+    held, identity = gpu_of(holder.running()), holder.container_id()
+    starter.running()
+    node.host.run("systemctl", "stop", "rocport-plugin")
+    node.wait_for_allocatable(SHARE, 0)
+    add_pool(f'[[pool]]\ngpus = "{",".join(WHOLE)}"\nshare = "memory"\n')
+    node.host.run("systemctl", "start", "rocport-plugin")
+    node.wait_for_allocatable(SHARE, 2 * SIZE)
+    assert f"{held} waits until it is free: pod default/holder has it whole" in journal(node.host, "rocport-plugin")
+
+    restart_kubelet_after_the_plugin(node)
+    starter.delete()
+    node.wait_for_allocatable(SHARE, 3 * SIZE)
+    shares = [new_pod(f"share-{number}", container({SHARE: SIZE})) for number in range(3)]
+    assert held not in {only_gpu(WHOLE | SHARED, pod.running().access()) for pod in shares}
+    node.wait_for_allocatable(GPU, 0)
+    whole, last = new_pod("whole", container({GPU: 1})), new_pod("last", container({SHARE: SIZE}))
+    assert whole.refusal() and last.refusal()
+    assert (gpu_of(holder.running()), holder.container_id()) == (held, identity)
+    holder.delete()
+    assert gpu_of(last.running()) == held
+    assert whole.refusal()

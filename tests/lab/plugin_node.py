@@ -23,6 +23,14 @@ def instincts(*partitions: int) -> machine.Machine:
                             for n, count in enumerate(partitions)])
 
 
+def time_pool(replicas: int, gpus: str = "all") -> str:
+    return f'[[pool]]\ngpus = "{gpus}"\nshare = "time"\nreplicas = {replicas}\n'
+
+
+def slices(name: str, replicas: int) -> list[str]:
+    return [f"{name}_slice{number}of{replicas}" for number in range(replicas)]
+
+
 class Node:
     """`kubelet` and `daemon` are the ones started last."""
 
@@ -58,6 +66,9 @@ class Node:
 
     def share(self, gpus: str = "all", more: str = "") -> None:
         self.replace(SETTINGS, f'[[pool]]\ngpus = "{gpus}"\nshare = "memory"\n{more}')
+
+    def slice(self, replicas: int, gpus: str = "all") -> None:
+        self.replace(SETTINGS, time_pool(replicas, gpus))
 
     def set_attribute(self, address: str, name: str, text: str) -> None:
         self.replace(f"/sys/bus/pci/devices/{address}/{name}", text + "\n")

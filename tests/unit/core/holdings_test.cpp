@@ -147,6 +147,9 @@ TEST_CASE("any:N gives free, connected GPUs, and the same ones to the same conta
   host.end(10);
   host.settings.pools.push_back({.gpus = parse_selector("3"), .policy = {Sharing::memory}});
   CHECK(host.reserve(host.start("fourth", 40), 2) == "12");
+  host.end(40);
+  host.settings.pools.push_back({.gpus = parse_selector("2"), .policy = {.sharing = Sharing::time, .replicas = 4}});
+  CHECK_FAILS(host.reserve(host.start("fifth", 50), 2), "1 of this host's 4 GPUs is free, and the settings keep 2 for");
 }
 
 TEST_CASE("a reservation yields only to the container that it was made for") {

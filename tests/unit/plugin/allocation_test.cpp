@@ -1,43 +1,11 @@
 #include "plugin/allocation.hpp"
 
 #include "plugin/occupancy.hpp"
-#include "tests/unit/cards.hpp"
+#include "tests/unit/plugin/offers.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace rocport::plugin {
 namespace {
-
-using Names = std::vector<std::string>;
-
-// GPU "pci-N" has 4 GiB, and the kubelet calls it "id-N".
-std::vector<node::GpuStatus> healthy_gpus(unsigned count) {
-  std::vector<node::GpuStatus> gpus(count);
-  for (unsigned n = 0; n < count; ++n) {
-    gpus[n].gpu = {.index = n,
-                   .name = "pci-" + std::to_string(n),
-                   .render_minor = 128 + n,
-                   .plugin_id = "id-" + std::to_string(n),
-                   .kfd_gpu_id = n,
-                   .vram_bytes = 4ULL << 30,
-                   .card = a_card()};
-  }
-  return gpus;
-}
-
-Resources offered(const std::vector<node::GpuStatus>& gpus, std::string_view settings = "",
-                  Naming naming = Naming::single) {
-  Inventory inventory;
-  for (const node::GpuStatus& each : gpus) inventory.gpus.push_back(each.gpu);
-  node::NodeSnapshot node = node::judge_node(inventory, parse_settings(settings, "settings"));
-  for (std::size_t at = 0; at < gpus.size(); ++at) node.gpus[at].health = gpus[at].health;
-  return offer_resources(node, naming);
-}
-
-std::string summaries(const Resources& resources) {
-  Names lines;
-  for (const auto& [name, resource] : resources) lines.push_back(summary_of(resource));
-  return join(lines, "; ");
-}
 
 constexpr std::string_view kShareTwo = "[[pool]]\ngpus = '1,2'\nshare = 'memory'\nreserve_gib = 1\n";
 

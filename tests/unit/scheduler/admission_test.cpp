@@ -199,6 +199,15 @@ TEST_CASE("init containers hand their memory on, and sidecars keep theirs") {
   CHECK(demands_of({app(1), init(4)}) == Demands{{1, 1, app(1)}, {4, 4, {}}});
 }
 
+TEST_CASE("a shared GPU that a pod still has whole, or by time, has no room") {
+  for (const Portion portion : {Portion(), Portion::time_slice(4)}) {
+    kube::NodeReport report = KubeletModel({16, 4}).report();
+    report.gpus[0].holders.push_back({{"default", "train", "", "main"}, report.gpus[0].name, portion});
+    CHECK(capacity_on(kube::read_node_report(kube::write_node_report(report)), {}).free_gib ==
+          std::vector<std::uint64_t>{4});
+  }
+}
+
 TEST_CASE("with 6 and 4 free, the last of 4, 3 and 3 waits until the first two are confirmed") {
   for (const bool four_first : {true, false}) {
     KubeletModel kubelet({6, 4});
