@@ -199,7 +199,7 @@ Allocation allocate_devices(const Resource& resource, const Ids& ids, Handover h
       for (const DeviceNode& node : nodes_of(gpu, resource.card_nodes)) allocation.nodes.push_back(node.path);
     }
   }
-  if (has_slice) allocation.variables["ROCPORT_GPU_TIME_SLICES"] = join(slices, ",");
+  if (has_slice) allocation.variables["ROCPORT_GPU_REPLICAS"] = join(slices, ",");
   allocation.description += join(names, ", ");
   if (handover == Handover::cdi) {
     // The kubelet merges the annotations of a container's resources, so each resource has a key of its own.

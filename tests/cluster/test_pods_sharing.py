@@ -192,7 +192,7 @@ def test_eight_pods_run_on_two_sliced_gpus_while_a_ninth_waits(node, add_pool, n
     node.wait_for_allocatable(GPU, 8)
     pair = new_pod("pair", container({GPU: 2}), initContainers=[container({GPU: 1}, name="setup", command=["true"])])
     assert pair.running().access() == opens(*WHOLE.values())
-    assert pair.run("sh", "-c", "echo $ROCPORT_GPU_TIME_SLICES") == "4,4\n"
+    assert pair.run("sh", "-c", "echo $ROCPORT_GPU_REPLICAS") == "4,4\n"
     pair.delete()
 
     pods = [new_pod(f"slice-{number}", container({GPU: 1})) for number in range(8)]

@@ -16,7 +16,7 @@ def test_busy_gpus_fill_evenly_and_two_slices_of_one_are_refused(node):
     free = set(plugin.healthy())
     assert [plugin.admit(free, 1).cdi_names for _ in range(4)] == [[first], [second]] * 2
     both = plugin.admit(free, 2)
-    assert (both.cdi_names, both.variables) == ([first, second], {"ROCPORT_GPU_TIME_SLICES": "4,4"})
+    assert (both.cdi_names, both.variables) == ([first, second], {"ROCPORT_GPU_REPLICAS": "4,4"})
     with pytest.raises(Refused, match=f"must be 2 different GPUs, but 2 of them are slices of {SECOND_NAME}"):
         plugin.admit(set(slices(SECOND_NAME, 4)), 2)
 
@@ -27,7 +27,7 @@ def test_whole_and_sliced_gpus_are_one_resource_with_no_numa_hints(node):
     assert plugin.healthy() == [FIRST, *slices(SECOND_NAME, 2)]
     assert not any(each.numa_nodes for each in plugin.devices().values())
     free = set(plugin.healthy())
-    sliced = "/dev/dri/renderD129", {"ROCPORT_GPU_TIME_SLICES": "2"}
+    sliced = "/dev/dri/renderD129", {"ROCPORT_GPU_REPLICAS": "2"}
     assert [(each.nodes[1][0], each.variables) for each in (plugin.admit(free, 1) for _ in range(3))] == [
         sliced, ("/dev/dri/renderD128", {}), sliced]
 

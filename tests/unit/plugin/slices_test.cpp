@@ -76,8 +76,8 @@ TEST_CASE("slices are checked, and a container is told of them") {
   const Resource resource = offered(healthy_gpus(3), sliced("1", 4) + sliced("2", 2)).at("amd.com/gpu");
   const auto variables = [&](const Ids& ids) { return allocate_devices(resource, ids, Handover::cdi, {}).variables; };
   CHECK(variables({"id-0"}).empty());
-  CHECK(variables({"pci-1_slice3of4"}).at("ROCPORT_GPU_TIME_SLICES") == "4");
-  CHECK(variables({"pci-2_slice0of2", "id-0", "pci-1_slice3of4"}).at("ROCPORT_GPU_TIME_SLICES") == "1,4,2");
+  CHECK(variables({"pci-1_slice3of4"}).at("ROCPORT_GPU_REPLICAS") == "4");
+  CHECK(variables({"pci-2_slice0of2", "id-0", "pci-1_slice3of4"}).at("ROCPORT_GPU_REPLICAS") == "1,4,2");
   CHECK_FAILS(variables({"id-0", "pci-1_slice0of4", "pci-1_slice1of4"}), "3 different GPUs, but 2 of them are slices");
   for (const char* id : {"id-1", "pci-0_slice0of1", "pci-1_slice0of2", "pci-1_slice4of4", "pci-1_gib0"}) {
     CHECK_FAILS(variables({id}), "has no device");

@@ -203,8 +203,7 @@ TEST_CASE("a shared GPU that a pod still has whole, or by time, has no room") {
   for (const Portion portion : {Portion(), Portion::time_slice(4)}) {
     kube::NodeReport report = KubeletModel({16, 4}).report();
     report.gpus[0].holders.push_back({{"default", "train", "", "main"}, report.gpus[0].name, portion});
-    CHECK(capacity_on(kube::read_node_report(kube::write_node_report(report)), {}).free_gib ==
-          std::vector<std::uint64_t>{4});
+    CHECK(capacity_on(report, {}).free_gib == std::vector<std::uint64_t>{4});
   }
 }
 
