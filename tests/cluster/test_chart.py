@@ -6,8 +6,9 @@ import tomllib
 import pytest
 import yaml
 
-from lab.chart import DRA, Chart
+from lab.chart import Chart
 from lab.control_plane import ControlPlane, kubernetes_host
+from lab.dra import USE_DRA
 from lab.host import REPOSITORY, wait_for
 
 EVERYTHING = {"extender": {"enabled": True, "tlsSecret": "tls"}, "runtimeClass": {"enabled": True}}
@@ -78,7 +79,7 @@ def test_a_release_from_before_the_driver_takes_it_on_and_keeps_it_until_it_is_t
     with_driver = (["plugin", "agent", "dra"], ["gpu.amd.com", "gpu.amd.com-shared"], {
         "get resourceclaims", *(f"{verb} resourceslices" for verb in ("list", "watch", "create", "update", "delete"))})
     assert "dra" not in json.loads(chart.helm("get", "values", "rocport", "--all", "--output=json").stdout)
-    assert "gpu.amd.com offers the GPUs" in chart.upgrade({"node": {"settings": DRA}}).stdout
+    assert "gpu.amd.com offers the GPUs" in chart.upgrade({"node": {"settings": USE_DRA}}).stdout
     wait_for(lambda: state() == with_driver, "the driver")
     assert "The DRA driver stands by" in chart.upgrade({"node": {"settings": ""}}).stdout
     assert state() == with_driver
@@ -108,7 +109,7 @@ def test_the_hosts_folders_follow_the_values_and_k0s(chart):
     ({"node": {"hookfolder": "/opt/rocport"}}, "hookfolder"),
     ({"node": {"enabled": "false"}}, "enabled"),
     ({"dra": {"enabled": "yes"}}, "enabled"),
-    ({"dra": {"enabled": False}, "node": {"settings": DRA}}, "nothing would offer the GPUs"),
+    ({"dra": {"enabled": False}, "node": {"settings": USE_DRA}}, "nothing would offer the GPUs"),
     ({"dra": {"enabled": True, "port": 9487}}, "must differ"),
 ])
 def test_wrong_values_are_refused(chart, values, complaint):
@@ -126,15 +127,15 @@ def containers(chart, values, *flags):
 
 @pytest.mark.parametrize("settings", [
     "kubernetes='dra'", '# Ours.\r\ncard_nodes = true\r\n\t"kubernetes"\t=  "dra" # Not "device-plugin".\r\n',
-    "'kubernetes' = '''dra'''", 'kubernetes = """\ndra"""', f"\ufeff{DRA}", "", f"#{DRA}", f"card_nodes = true # {DRA}",
-    f'kubernetes = "device-plugin" # {DRA}', "runtime = \"kubernetes = 'dra'\""])
+    "'kubernetes' = '''dra'''", 'kubernetes = """\ndra"""', f"\ufeff{USE_DRA}", "", f"#{USE_DRA}", f"card_nodes = true # {USE_DRA}",
+    f'kubernetes = "device-plugin" # {USE_DRA}', "runtime = \"kubernetes = 'dra'\""])
 def test_the_driver_comes_exactly_when_the_settings_choose_it(chart, settings):
     is_chosen = tomllib.loads(settings.removeprefix("\ufeff")).get("kubernetes") == "dra"
     assert ("dra" in containers(chart, {"node": {"settings": settings}})) == is_chosen
 
 
 def test_the_driver_has_the_kubelets_own_paths_and_the_others_only_read_its_claims(chart):
-    values, k0s = {"node": {"settings": DRA}}, "--kube-version=v1.34.1+k0s"
+    values, k0s = {"node": {"settings": USE_DRA}}, "--kube-version=v1.34.1+k0s"
     folders, found = host_folders(chart, values, k0s), containers(chart, values, k0s)
     mounts = {name: {mount.pop("name"): mount for mount in each["volumeMounts"]} for name, each in found.items()}
     assert "--kubelet-dir=/var/lib/k0s/kubelet" in found["dra"]["command"]
@@ -177,7 +178,7 @@ def test_the_quota_example_limits_a_team(chart):
             create("more", resource, 1)
 
 
-@pytest.mark.parametrize("settings", ["", DRA])
+@pytest.mark.parametrize("settings", ["", USE_DRA])
 def test_the_openshift_files_match_the_chart(chart, settings):
     """No OpenShift runs here, so this only keeps them from drifting."""
     def load(name):

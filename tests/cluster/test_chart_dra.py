@@ -8,15 +8,15 @@ import pytest
 
 from lab import packages
 from lab.bills import wait_for_complete_bill
-from lab.chart import CONTROLLERS, DRA, REACH_API_SERVER, Chart
+from lab.chart import CONTROLLERS, REACH_API_SERVER, Chart
 from lab.control_plane import ControlPlane, kubernetes_host
+from lab.dra import USE_DRA, Claim, devices, slices
 from lab.gpu_node import GPU, gpu_of
 from lab.host import wait_for
 from lab.native_node import NativeNode
 from lab.packaged_node import SPEC
 from lab.pods import Pod, container
 
-API = "/apis/resource.k8s.io/v1"
 DRIVER = "--namespace=rocport", "daemonset/rocport-node", "--container=dra"
 
 
@@ -43,29 +43,16 @@ def nodes():
 def chart(nodes):
     chart = Chart(nodes[0].plane)
     chart.install({"node": {"nodeSelector": {"gpu-api": "device-plugin"}}, **REACH_API_SERVER}, release="other")
-    chart.install({"node": {"nodeSelector": {"gpu-api": "dra"}, "settings": DRA}, **REACH_API_SERVER}, wait=True)
+    chart.install({"node": {"nodeSelector": {"gpu-api": "dra"}, "settings": USE_DRA}, **REACH_API_SERVER}, wait=True)
     # A pod that is ready has published them.
-    assert published(chart.plane) == {"node-1": 2}
-    chart.plane.request("POST", f"{API}/namespaces/default/resourceclaimtemplates", {
-        "metadata": {"name": "gpu"},
-        "spec": {"spec": {"devices": {"requests": [{"name": "gpu", "exactly": {"deviceClassName": "gpu.amd.com"}}]}}}})
+    assert len(devices(chart.plane, "node-1")) == 2
     return chart
 
 
 @pytest.fixture(scope="module")
 def lasting(chart):
     """A pod with a claim, which lives through the upgrades."""
-    return claiming(chart.plane, "lasting")
-
-
-def claiming(plane, name):
-    return Pod(plane, name, container(resources={"claims": [{"name": "gpu"}]}),
-               resourceClaims=[{"name": "gpu", "resourceClaimTemplateName": "gpu"}]).running()
-
-
-def published(plane):
-    return {each["spec"]["nodeName"]: len(each["spec"].get("devices", []))
-            for each in plane.request("GET", f"{API}/resourceslices")["items"]}
+    return Claim(chart.plane, "lasting").pod().running()
 
 
 def wait_for_end(plane, pod):
@@ -94,7 +81,7 @@ def test_helm_test_gets_its_gpu_by_a_claim(chart):
 
 def test_an_upgrade_spares_running_pods_and_one_that_is_deleted_meanwhile_ends(nodes, chart, lasting):
     plane, host = chart.plane, nodes[0].host
-    doomed = claiming(plane, "doomed")
+    doomed = Claim(plane, "doomed").pod().running()
     before, freed = (lasting.container_id(), gpu_of(lasting)), gpu_of(doomed)
     # A new image that is slow to come holds the gap open.
     chart.upgrade({"image": {"tag": "late", "pullPolicy": "Never"}})
@@ -105,7 +92,7 @@ def test_an_upgrade_spares_running_pods_and_one_that_is_deleted_meanwhile_ends(n
     host.run("ctr", "--namespace=k8s.io", "images", "tag", f"localhost/rocport:{packages.version()}",
              "localhost/rocport:late")
     wait_for_end(plane, doomed)
-    assert gpu_of(claiming(plane, "next")) == freed
+    assert gpu_of(Claim(plane, "next").pod().running()) == freed
     assert (lasting.container_id(), gpu_of(lasting)) == before
 
 
@@ -113,7 +100,7 @@ def test_on_the_way_back_the_plugin_gets_each_gpu_once_its_claim_has_ended(nodes
     plane = chart.plane
     plane.request("DELETE", "/api/v1/namespaces/default/pods?fieldSelector=metadata.name=next")
     chart.upgrade({"node": {"settings": ""}})
-    wait_for(lambda: not published(plane), "the slices to go", plane.patience)
+    wait_for(lambda: not slices(plane, "node-1"), "the slices to go", plane.patience)
     nodes[0].wait_for_allocatable(GPU, 1)
     assert gpu_of(Pod(plane, "back", container({GPU: 1}), nodeName="node-1").running()) != gpu_of(lasting)
     lasting.delete()

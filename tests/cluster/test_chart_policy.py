@@ -6,8 +6,9 @@ import re
 import pytest
 
 from lab.agent import Agent
-from lab.chart import DRA, Chart
+from lab.chart import Chart
 from lab.control_plane import NEWEST, OLDEST, ControlPlane, kubernetes_host
+from lab.dra import USE_DRA
 from lab.host import REPOSITORY, wait_for
 from lab.machine import no_driver, partitioned
 
@@ -26,7 +27,7 @@ def plane(request):
         plane = ControlPlane(host, *(FLAGS_FOR_OLDEST if request.param == OLDEST else ()))
         chart = Chart(plane)
         assert "WARNING" not in chart.install({})
-        to_dra = chart.upgrade({"node": {"settings": DRA}}, check=False)
+        to_dra = chart.upgrade({"node": {"settings": USE_DRA}}, check=False)
         assert to_dra.returncode == 0 if request.param == NEWEST else "needs the API resource.k8s.io/v1" in to_dra.stderr
         for metadata in {"name": "own", **THEIRS}, {"name": "other"}:
             plane.request("POST", "/api/v1/nodes", {"metadata": metadata})

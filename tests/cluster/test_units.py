@@ -6,6 +6,7 @@ import pytest
 
 from lab.agent import PORT, Metrics, http_get
 from lab.bundles import SETTINGS
+from lab.dra import USE_DRA
 from lab.host import wait_for
 from lab.kubelet import Kubelet
 from lab.systemd_host import SystemdHost
@@ -57,7 +58,7 @@ def test_the_dra_driver_leaves_nothing_while_it_stands_by_and_can_write_only_the
     system.run("systemctl", "start", "rocport-dra")
     assert "Standing by" in unit_property(system, "rocport-dra", "StatusText")
     assert system.sh("find /etc /run /var/lib -iname '*kube*'").stdout == ""
-    system.write(SETTINGS, 'kubernetes = "dra"\n')
+    system.write(SETTINGS, USE_DRA)
     for root in MICROK8S, "/var/lib/k0s/kubelet", "/var/lib/kubelet":
         system.sh(f"mkdir -p {root}/pods {root}/plugins {root}/plugins_registry")
         wait_for(system.path(f"{root}/plugins_registry/gpu.amd.com-reg.sock").exists, f"its socket in {root}")

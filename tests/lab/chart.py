@@ -12,7 +12,6 @@ _CHART = "/lab/chart"
 # Values for pods that really run: the lab has no proxy for Services.
 REACH_API_SERVER = {"extraEnv": [{"name": "KUBERNETES_SERVICE_HOST", "value": PLANE_ADDRESS},
                                  {"name": "KUBERNETES_SERVICE_PORT", "value": str(PORT)}]}
-DRA = 'kubernetes = "dra"\n'
 # What makes its pods, and takes them away again.
 CONTROLLERS = ("daemonset", "deployment", "replicaset", "endpointslice", "garbagecollector", "root-ca-cert-publisher")
 
