@@ -4,6 +4,7 @@
 #include <set>
 
 #include "agent/labels/product.hpp"
+#include "agent/tenants.hpp"
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/output.hpp"
@@ -16,22 +17,6 @@ constexpr const char* kStandardFeatureFile = "/etc/kubernetes/node-feature-disco
 constexpr std::chrono::minutes kWarningRepeat{10};
 // Five errands that begin to hang at once still leave the kubelet's answers less than five seconds apart.
 constexpr std::chrono::milliseconds kErrandPatience{700};
-
-// The kubelet's assignments, and the ledger's outside Kubernetes.
-std::vector<Tenant> tenants_of(const std::vector<Assignment>& pods,
-                               const std::vector<usage::UsageInterval>& intervals) {
-  std::vector<Tenant> tenants;
-  tenants.reserve(pods.size());
-  for (const Assignment& pod : pods) tenants.push_back({pod});
-  std::set<std::pair<std::string, std::string>> seen;
-  for (const usage::UsageInterval& interval : intervals) {
-    const Assignment& assignment = interval.assignment;
-    if (!interval.kubernetes && seen.emplace(assignment.holder.container, assignment.gpu).second) {
-      tenants.push_back({assignment});
-    }
-  }
-  return tenants;
-}
 
 void write_feature_file(const std::string& named_file, const Labels& labels) {
   const std::string file = named_file.empty() ? kStandardFeatureFile : named_file;
@@ -93,7 +78,7 @@ void Agent::follow_hardware() {
   const auto labels = run("labels", labelling_, {[tools = tools_, node = node_] {
                             const std::vector<Gpu>& gpus = node->inventory.gpus;
                             const Settings settings = node->settings.value_or(Settings());
-                            return node_labels(gpus, tools->card_info.find(gpus, settings.rocm_prefixes));
+                            return node_labels(gpus, tools->card_info.find(gpus, settings.rocm_prefixes), node->gpus);
                           }});
   if (!labels) return;
   labels_ = labels;
@@ -106,12 +91,14 @@ void Agent::follow_hardware() {
 NodeState Agent::follow_tenants() {
   if (auto fresh = cluster_ != nullptr ? cluster_->ask_kubelet(*node_) : std::nullopt) {
     pods_ = fresh->assignments;
+    claims_ = fresh->claims;
     ledger_.report_pods(std::move(*fresh));
   }
   if (cluster_ != nullptr) cluster_->publish(*node_, labels_, pods_);
   NodeState state{node_, ledger_.status()};
   tasks_.note_stall("ledger", state.ledger.stalled);
-  state.tenants = tenants_of(pods_.value_or(std::vector<Assignment>()), state.ledger.intervals);
+  state.claims = claims_;
+  state.tenants = tenants_of(pods_.value_or(std::vector<Assignment>()), claims_, state.ledger.intervals);
   std::set<std::string> held;
   for (const Tenant& tenant : state.tenants) held.insert(tenant.gpu);
   ledger_.set_busy(activity_.sample(*node_, held));
@@ -119,6 +106,7 @@ NodeState Agent::follow_tenants() {
   const bool late = processes_.is_outstanding();
   auto measured = run("processes", processes_, {[tools = tools_, state]() mutable {
                         tools->memory.add_to(state);
+                        judge_joint_use(state);
                         return state;
                       }});
   if (measured && !late) state = std::move(*measured);

@@ -72,6 +72,7 @@ class Agent {
   std::optional<Labels> labels_;
   // The last that the kubelet gave.
   std::optional<std::vector<Assignment>> pods_;
+  std::vector<ClaimedPart> claims_;
   std::map<std::string, Clock::time_point> warned_;
 };
 

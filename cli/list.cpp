@@ -72,6 +72,9 @@ Json gpu_json(const node::GpuStatus& status, const Listing& listing) {
   entry["memory_partition"] = or_null(gpu.card->memory_partition);
   entry["unified_memory"] = gpu.card->unified_memory;
   entry["exclusive"] = listing.node.settings ? Json(status.policy.exclusive) : Json();
+  const char* share = status.is_sliced() ? "time" : status.is_shared() ? "memory" : "none";
+  entry["share"] = listing.node.settings ? Json(share) : Json();
+  entry["replicas"] = status.is_sliced() ? Json(status.policy.replicas) : Json();
   entry["holders"] = listing.holdings ? holders_json(holders_of(gpu, *listing.holdings)) : Json();
   return entry;
 }
@@ -110,16 +113,21 @@ std::string memory_text(const Gpu& gpu) {
                      gpu.card->unified_memory ? " unified" : "");
 }
 
-// Every held or exclusive GPU, with a row for each holder.
+std::string access_text(const Policy& policy) {
+  if (policy.sharing == Sharing::time) return fmt::format("sliced:{}", policy.replicas);
+  return policy.exclusive ? "exclusive" : "open";
+}
+
+// Every held, exclusive or sliced GPU, with a row for each holder.
 std::string holders_text(const Listing& listing) {
   if (!listing.holdings) return "";
   std::vector<std::vector<std::string>> rows = {
       {"GPU", "ACCESS", "HOLDER", "PID", "SINCE", "POD UID", "NAME", "IMAGE", "OWNER"}};
   for (const auto& [gpu, health, policy, capacity] : listing.node.gpus) {
-    const bool exclusive = policy.exclusive;
-    const std::string access = exclusive ? "exclusive" : listing.node.settings ? "open" : "-";
+    const bool is_special = policy.exclusive || policy.sharing == Sharing::time;
+    const std::string access = listing.node.settings ? access_text(policy) : "-";
     const std::vector<Holding> holders = holders_of(gpu, *listing.holdings);
-    if (exclusive && holders.empty()) rows.push_back({or_dash(gpu.index), access, "-", "-", "-", "-", "-", "-", "-"});
+    if (is_special && holders.empty()) rows.push_back({or_dash(gpu.index), access, "-", "-", "-", "-", "-", "-", "-"});
     for (const Holding& holding : holders) {
       rows.push_back({or_dash(gpu.index), access,
                       holding.holder.container + (holding.key.reserved ? " (starting)" : ""),

@@ -56,6 +56,7 @@ kind: ClusterRole
 metadata: {name: rocport-usage-reader}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
   - {apiGroups: [""], resources: [nodes/proxy], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

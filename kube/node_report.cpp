@@ -1,8 +1,10 @@
 #include "kube/node_report.hpp"
 
 #include <algorithm>
+#include <set>
 
 #include "core/sys/error.hpp"
+#include "core/sys/fd.hpp"
 #include "core/sys/json.hpp"
 
 namespace rocport::kube {
@@ -12,6 +14,9 @@ constexpr int kReportVersion = 1;
 
 // Far above any GPU, and low enough that no sum over a cluster overflows.
 constexpr std::uint64_t kLargestGib = std::uint64_t{1} << 20;
+
+// All of a Node's annotations may have 256 KiB.
+constexpr std::size_t kLargestFullReport = kMiB / 8;
 
 const Json& report_field(const Json& object, std::string_view key, Json::value_t type) {
   const Json& value = member(object, key);
@@ -29,45 +34,94 @@ unsigned report_gib(const Json& object, std::string_view key) {
   return gib;
 }
 
-// Version 1 writes a whole GPU as its size.
-Assignment read_holder(const Json& entry, const ReportedGpu& gpu) {
-  const std::string pod = report_text(entry, "pod");
+Holder holder_named(const std::string& pod, std::string container) {
   const std::size_t slash = pod.find('/');
+  return {slash == std::string::npos ? "" : pod.substr(0, slash), pod.substr(slash + 1), "", std::move(container)};
+}
+
+// What the first release makes of a holder's "gib", which for a whole GPU or a time slice is the GPU's size.
+Portion portion_by_size(unsigned gib, const ReportedGpu& gpu) {
+  return !gpu.shared && gib == gpu.total_gib ? Portion() : Portion::memory(gib);
+}
+
+Json holder_json(const Holder& holder, Portion portion, const ReportedGpu& gpu) {
+  const unsigned gib = portion.gib_of(gpu.total_gib);
+  Json entry = {{"pod", holder.qualified_pod()}, {"container", holder.container}, {"gib", gib}};
+  if (portion.kind == Portion::Kind::time) {
+    entry["slice_of"] = portion.amount;
+  } else if (portion != portion_by_size(gib, gpu)) {
+    entry["whole"] = portion.is_whole();
+  }
+  return entry;
+}
+
+// A claim is one holder, so that a reader that knows no claims counts it once.
+Json claim_json(const ClaimedPart& part, const ReportedGpu& gpu, bool with_other_pods) {
+  Json entry = holder_json(part.users.front(), part.portion.value_or(Portion()), gpu);
+  entry["claim"] = part.claim;
+  std::set<std::string> others;
+  for (const Holder& user : part.users) others.insert(user.pod);
+  others.erase(part.users.front().pod);
+  if (with_other_pods && !others.empty()) entry["other_pods"] = others;
+  return entry;
+}
+
+void read_holder(const Json& entry, ReportedGpu& gpu) {
+  const Holder holder = holder_named(report_text(entry, "pod"), report_text(entry, "container"));
   const unsigned gib = report_gib(entry, "gib");
-  return {{slash == std::string::npos ? "" : pod.substr(0, slash), pod.substr(slash + 1), "",
-           report_text(entry, "container")},
-          gpu.name,
-          !gpu.shared && gib == gpu.total_gib ? Portion() : Portion::memory(gib)};
+  Portion portion = portion_by_size(gib, gpu);
+  if (entry.contains("whole")) portion = entry["whole"] == true ? Portion() : Portion::memory(gib);
+  if (entry.contains("slice_of")) portion = Portion::time_slice(std::max(report_gib(entry, "slice_of"), 1U));
+  if (!entry.contains("claim")) return gpu.holders.push_back({holder, gpu.name, portion});
+  ClaimedPart part{.claim = report_text(entry, "claim"), .gpu = gpu.name, .portion = portion, .users = {holder}};
+  for (const Json& pod : member(entry, "other_pods")) {
+    if (pod.is_string()) part.users.push_back({holder.pod_namespace, pod});
+  }
+  gpu.claims.push_back(std::move(part));
 }
 
-}  // namespace
-
-std::uint64_t ReportedGpu::free_gib() const {
-  std::uint64_t left = total_gib;
-  for (const Assignment& each : holders) left -= std::min<std::uint64_t>(left, each.portion.gib_of(total_gib));
-  return left;
-}
-
-std::string write_node_report(NodeReport report) {
+std::string text_of_report(const NodeReport& report, bool with_other_pods) {
   Json gpus = Json::array();
-  for (ReportedGpu& gpu : report.gpus) {
-    std::ranges::sort(gpu.holders, {}, [](const Assignment& each) {
-      return std::pair(each.holder.qualified_pod(), each.holder.container);
-    });
+  for (const ReportedGpu& gpu : report.gpus) {
     Json holders = Json::array();
-    for (const auto& [holder, name, portion] : gpu.holders) {
-      holders.push_back(
-          {{"pod", holder.qualified_pod()}, {"container", holder.container}, {"gib", portion.gib_of(gpu.total_gib)}});
-    }
+    for (const Assignment& each : gpu.holders) holders.push_back(holder_json(each.holder, each.portion, gpu));
+    for (const ClaimedPart& part : gpu.claims) holders.push_back(claim_json(part, gpu, with_other_pods));
     gpus.push_back({{"name", gpu.name},
                     {"model", gpu.model},
-                    {"pool", gpu.shared ? "shared" : "whole"},
+                    {"pool", gpu.pool()},
                     {"total_gib", gpu.total_gib},
                     {"free_gib", gpu.free_gib()},
                     {"healthy", gpu.healthy},
                     {"holders", std::move(holders)}});
+    if (gpu.replicas != 0) gpus.back()["replicas"] = gpu.replicas;
   }
   return dump_json({{"version", kReportVersion}, {"gpus", std::move(gpus)}});
+}
+
+}  // namespace
+
+std::vector<Portion> ReportedGpu::portions() const {
+  std::vector<Portion> all;
+  all.reserve(holders.size() + claims.size());
+  for (const Assignment& each : holders) all.push_back(each.portion);
+  for (const ClaimedPart& part : claims) all.push_back(part.portion.value_or(Portion()));
+  return all;
+}
+
+std::uint64_t ReportedGpu::free_gib() const {
+  std::uint64_t left = total_gib;
+  for (const Portion each : portions()) left -= std::min<std::uint64_t>(left, each.gib_of(total_gib));
+  return left;
+}
+
+std::string write_node_report(NodeReport report) {
+  for (ReportedGpu& gpu : report.gpus) {
+    std::ranges::sort(gpu.holders, {}, [](const Assignment& each) {
+      return std::pair(each.holder.qualified_pod(), each.holder.container);
+    });
+  }
+  const std::string text = text_of_report(report, true);
+  return text.size() <= kLargestFullReport ? text : text_of_report(report, false);
 }
 
 NodeReport read_node_report(std::string_view text) {
@@ -83,9 +137,8 @@ NodeReport read_node_report(std::string_view text) {
                     .shared = report_text(entry, "pool") == "shared",
                     .total_gib = report_gib(entry, "total_gib"),
                     .healthy = report_field(entry, "healthy", Json::value_t::boolean)};
-    for (const Json& holder : report_field(entry, "holders", Json::value_t::array)) {
-      gpu.holders.push_back(read_holder(holder, gpu));
-    }
+    if (entry.contains("replicas") && !gpu.shared) gpu.replicas = report_gib(entry, "replicas");
+    for (const Json& holder : report_field(entry, "holders", Json::value_t::array)) read_holder(holder, gpu);
     report.gpus.push_back(std::move(gpu));
   }
   return report;

@@ -5,7 +5,7 @@
 #include <string_view>
 #include <vector>
 
-#include "core/holdings/assignment.hpp"
+#include "core/holdings/claimed_part.hpp"
 #include "core/sys/json_fwd.hpp"
 
 // What the agent publishes about its node, for the extender and `kubectl rocport`.
@@ -23,9 +23,15 @@ struct ReportedGpu {
   unsigned total_gib = 0;  // if shared, exactly what the plugin offers
   bool healthy = true;
   // The containers that the kubelet has admitted onto it.
-  std::vector<Assignment> holders;
+  std::vector<Assignment> holders;  // each as it was granted, whatever the pool is now
+  unsigned replicas = 0;            // its time slices, if it is shared by time
+  // With no admin access. A reader learns no number, and the container of the first user alone.
+  std::vector<ClaimedPart> claims;
 
-  // What no holder has, whatever the health. Never below 0.
+  std::string_view pool() const { return shared ? "shared" : replicas != 0 ? "sliced" : "whole"; }
+  // Of holders and claims. One that is unknown counts as whole.
+  std::vector<Portion> portions() const;
+  // What nobody has, whatever the health. Never below 0.
   std::uint64_t free_gib() const;
 
   bool operator==(const ReportedGpu&) const = default;

@@ -38,6 +38,8 @@ class IntervalWriter {
       : put_gpu_(ledger.prepare("INSERT INTO gpus VALUES (NULL, ?, ?, ?, ?, ?, ?, ?) "
                                 "ON CONFLICT DO UPDATE SET gib = gib RETURNING id")),
         recall_gpu_(ledger.prepare("SELECT max(id) FROM gpus WHERE name = ? AND device_id != ''")),
+        slice_gpu_(ledger.prepare("INSERT INTO gpus SELECT NULL, name, uuid, model, device_id, gfx_target, partitions, "
+                                  "?2 FROM gpus WHERE id = ?1 ON CONFLICT DO UPDATE SET gib = gib RETURNING id")),
         put_labels_(ledger.prepare("INSERT INTO labels VALUES (NULL, ?) "
                                    "ON CONFLICT DO UPDATE SET id = id RETURNING id")),
         get_part_(ledger.prepare("SELECT part, start_ms, end_ms, steady_end_ms, node, unusable, pod_labels, "
@@ -55,18 +57,21 @@ class IntervalWriter {
                                     "namespace_labels = iif(namespace_labels, namespace_labels, ?3) WHERE key = ?1 "
                                     "AND (?2 AND NOT pod_labels OR ?3 AND NOT namespace_labels)")),
         deny_(ledger.prepare("UPDATE holdings SET unusable = 1 WHERE key = ? AND steady_end_ms <= ? "
-                             "AND NOT unusable")) {}
+                             "AND NOT unusable")),
+        waive_(ledger.prepare("DELETE FROM holdings WHERE key = ?")) {}
 
   void write(const UsageInterval& interval) {
+    if (interval.waived) return waive_.with(interval.key).run();
     if (interval.denied_until_ms != 0) deny_.with(interval.key, interval.denied_until_ms).run();
     const std::int64_t pod_labels = labels_id(interval.labels.of_pod);
     const std::int64_t namespace_labels = labels_id(interval.labels.of_namespace);
     write_time(interval, pod_labels, namespace_labels);
     fill_labels_.with(interval.key, pod_labels, namespace_labels).run();
     const Holder& holder = interval.assignment.holder;
+    const auto [gpu, share] = gpu_and_share(interval);
     put_holder_
-        .with(interval.key, gpu_id(interval.gpu), stored_share(interval.assignment.portion), holder.pod_namespace,
-              holder.pod, holder.container, holder.pod_uid, holder.name, holder.image, holder.owner)
+        .with(interval.key, gpu, share, holder.pod_namespace, holder.pod, holder.container, holder.pod_uid, holder.name,
+              holder.image, holder.owner)
         .run();
   }
 
@@ -138,6 +143,14 @@ class IntervalWriter {
         .run();
   }
 
+  // A row's part of its GPU is share_gib / gib. So a time slice is a share of 1 in a GPU whose size is its replicas.
+  std::pair<std::int64_t, unsigned> gpu_and_share(const UsageInterval& interval) {
+    const Portion portion = interval.assignment.portion;
+    const std::int64_t gpu = gpu_id(interval.gpu);
+    if (portion.kind != Portion::Kind::time) return {gpu, portion.gib_of(0)};
+    return {slice_gpu_.with(gpu, portion.amount).last_number(), 1};
+  }
+
   std::int64_t gpu_id(const BilledGpu& gpu) {
     // An agent that cannot read the GPU knows only its name.
     const std::int64_t earlier = gpu.device_id.empty() ? recall_gpu_.with(gpu.name).last_number() : 0;
@@ -150,12 +163,14 @@ class IntervalWriter {
 
   Statement put_gpu_;
   Statement recall_gpu_;
+  Statement slice_gpu_;
   Statement put_labels_;
   Statement get_part_;
   Statement put_part_;
   Statement put_holder_;
   Statement fill_labels_;
   Statement deny_;
+  Statement waive_;
 };
 
 void write_watch(const Database& ledger, const Watch& watch) {

@@ -19,18 +19,23 @@ BilledGpus billed_gpus(const node::NodeSnapshot& node) {
                       .gfx_target = gpu.gfx_target,
                       .partitions = gpu.card->partitions,
                       .gib = std::max(each.capacity.offered_gib, 1U),
-                      .shared = each.is_shared()};
+                      .shared = each.is_shared(),
+                      .replicas = each.is_sliced() ? each.policy.replicas : 0};
   }
   return gpus;
 }
 
-unsigned stored_share(Portion portion) {
-  if (portion.kind == Portion::Kind::time) fail("the ledger cannot hold a time slice");
-  return portion.gib_of(0);
+Portion BilledGpu::least_portion() const {
+  if (shared) return Portion::memory(1);
+  return replicas != 0 ? Portion::time_slice(replicas) : Portion();
 }
 
 Portion portion_of_stored(unsigned share_gib) {
   return share_gib == 0 ? Portion() : Portion::memory(share_gib);
+}
+
+void UsageInterval::set_portion(Portion portion) {
+  assignment.portion = portion.is_memory() ? Portion::memory(std::min(portion.amount, gpu.gib)) : portion;
 }
 
 double UsageInterval::fraction() const {

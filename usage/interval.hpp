@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -21,15 +22,18 @@ struct BilledGpu {
   // What shares are a fraction of: the memory offered, else all of it. At least 1.
   unsigned gib = 1;
   bool shared = false;
+  // Its time slices; 0 unless it is shared by time.
+  unsigned replicas = 0;
+
+  // What a pod counts as having until its portion is known.
+  Portion least_portion() const;
 };
 
 using BilledGpus = std::map<std::string, BilledGpu>;
 
 BilledGpus billed_gpus(const node::NodeSnapshot& node);
 
-// The ledger and tracker.json keep a portion as the GiB of a share, with 0 for a whole GPU. They have no
-// place for a time slice, so that is an error.
-unsigned stored_share(Portion portion);
+// The ledger and tracker.json keep a share as its GiB, and a whole GPU as 0.
 Portion portion_of_stored(unsigned share_gib);
 
 // The numbers are stored in the ledger.
@@ -88,6 +92,15 @@ struct UsageInterval {
   // Whether `until` was followed closely by the sight of its end.
   bool end_witnessed = false;
 
+  // Names the part of a ResourceClaim that it pays for, if any, and the other pods that use that.
+  std::string claim;
+  std::set<std::string> other_pods;
+  // A claim's interval pays for it, or nobody does. It has no rows in the ledger, and loses any that it had.
+  bool waived = false;
+
+  bool is_nameless_pod() const { return kubernetes && assignment.holder.pod.empty(); }
+  // No share is larger than its GPU.
+  void set_portion(Portion portion);
   bool is_denied() const { return denied_until_ms != 0 && !had_run; }
   // Of the physical GPU. For metrics: bills are computed exactly.
   double fraction() const;

@@ -15,13 +15,17 @@ constexpr std::chrono::seconds kCredentialsInterval{30};
 // An answer without the init containers would end their holdings, so a new directory gets this long to fill.
 constexpr std::chrono::seconds kDirectoryWarmUp{3};
 
-kube::NodeReport report_of(const node::NodeSnapshot& node, const std::vector<Assignment>& pods) {
+kube::NodeReport report_of(const node::NodeSnapshot& node, const std::vector<Assignment>& pods,
+                           const std::vector<ClaimedPart>& claims) {
   kube::NodeReport report;
   for (const node::GpuStatus& each : node.gpus) {
     kube::ReportedGpu& gpu = report.gpus.emplace_back(kube::ReportedGpu{
         each.gpu.name, each.gpu.card->model, each.is_shared(), each.capacity.offered_gib, each.health.healthy()});
     std::ranges::copy_if(pods, std::back_inserter(gpu.holders),
                          [&](const Assignment& pod) { return pod.gpu == gpu.name; });
+    gpu.replicas = each.is_sliced() ? each.policy.replicas : 0;
+    std::ranges::copy_if(claims, std::back_inserter(gpu.claims),
+                         [&](const ClaimedPart& part) { return part.gpu == gpu.name && !part.admin_access; });
   }
   return report;
 }
@@ -65,12 +69,14 @@ class KubernetesLink : public ClusterLink {
     for (const auto& [uid, pod] : answer.pods) {
       if (!pod.ended) live[uid] = {pod.pod_namespace, pod.name};
     }
-    std::optional<std::vector<Assignment>> granted;
-    tasks_.attempt("kubelet", [&] { granted = kubelet_.ask(names, live); });
+    const auto claiming = directory_ ? directory_->claiming_pods() : std::vector<kube::ClaimingPod>();
+    std::optional<kube::Grants> granted;
+    tasks_.attempt("kubelet", [&] { granted = kubelet_.ask(names, live, claiming); });
     tasks_.note_stall("checkpoint", kubelet_.has_stalled());
     if (!granted) return std::nullopt;
     for (auto& [uid, pod] : answer.pods) pod.needs_hook = kubelet_.is_served_by_cdi(uid);
-    answer.assignments = std::move(*granted);
+    answer.assignments = std::move(granted->assignments);
+    answer.claims = claims_ = std::move(granted->claims);
     // Before 1.34 the kubelet lists the GPUs of a pod that has ended until it is deleted, or another pod needs them.
     std::erase_if(answer.assignments, [&](const Assignment& each) {
       const auto pod = answer.pods.find(each.holder.pod_uid);
@@ -86,7 +92,7 @@ class KubernetesLink : public ClusterLink {
     if (node.gpus.empty() && labels) {
       desired.report = "";
     } else if (pods && node.settings && !node.gpus.empty()) {
-      desired.report = kube::write_node_report(report_of(node, *pods));
+      desired.report = kube::write_node_report(report_of(node, *pods, claims_));
     }
     publisher_.desire(std::move(desired));
   }
@@ -125,6 +131,8 @@ class KubernetesLink : public ClusterLink {
   const std::string usage_address_;
   Tasks& tasks_;
   kube::KubeletWatch kubelet_;
+  // Of the last answer.
+  std::vector<ClaimedPart> claims_;
   bool out_of_reach_ = false;
   kube::ApiAccess access_;
   Clock::time_point credentials_due_;

@@ -42,18 +42,19 @@ std::int64_t latest_start(const Json& status) {
   return latest_ms;
 }
 
-// Nothing for a pod that asks for no amd.com resource. The namespace's labels are left out.
-std::optional<PodFacts> facts_of_pod(const Json& pod) {
+// Nothing for a pod that has neither an amd.com resource nor a claim. The namespace's labels are left out.
+std::optional<KnownPod> facts_of_pod(const Json& pod) {
   const Json& metadata = member(pod, "metadata");
   const Json& status = member(pod, "status");
   const std::string_view phase = text_member(status, "phase");
-  PodFacts facts{.pod_namespace = std::string(text_member(metadata, "namespace")),
-                 .name = std::string(text_member(metadata, "name")),
-                 .labels = {labels_json(metadata)},
-                 .ended = phase == "Succeeded" || phase == "Failed"};
+  KnownPod facts{{.pod_namespace = std::string(text_member(metadata, "namespace")),
+                  .name = std::string(text_member(metadata, "name")),
+                  .labels = {labels_json(metadata)},
+                  .ended = phase == "Succeeded" || phase == "Failed"},
+                 kube::claim_references(pod)};
   for (const char* list : {"initContainers", "containers"}) {
     for (const Json& container : member(member(pod, "spec"), list)) {
-      if (!asks_for_gpus(container)) continue;
+      if (facts.claims.empty() && !asks_for_gpus(container)) continue;
       facts.containers[std::string(text_member(container, "name"))].image =
           holder_text(text_member(container, "image"));
     }
@@ -67,7 +68,7 @@ std::optional<PodFacts> facts_of_pod(const Json& pod) {
   return facts.containers.empty() ? std::nullopt : std::optional(facts);
 }
 
-std::pair<std::string, std::optional<PodFacts>> pod_entry(const Json& pod) {
+std::pair<std::string, std::optional<KnownPod>> pod_entry(const Json& pod) {
   const Json& metadata = member(pod, "metadata");
   // The kubelet knows a static pod by another UID than its mirror has.
   const std::string_view mirrored = text_member(member(metadata, "annotations"), "kubernetes.io/config.mirror");
@@ -126,10 +127,19 @@ void PodDirectory::wait_for_sync(std::chrono::seconds longest) const {
 
 PodsByUid PodDirectory::pods() const {
   const std::scoped_lock lock(mutex_);
-  PodsByUid pods = pods_.known;
+  PodsByUid pods(pods_.known.begin(), pods_.known.end());
   for (auto& [uid, pod] : pods) {
     const auto labels = namespace_labels_.known.find(pod.pod_namespace);
     if (labels != namespace_labels_.known.end()) pod.labels.of_namespace = labels->second;
+  }
+  return pods;
+}
+
+std::vector<kube::ClaimingPod> PodDirectory::claiming_pods() const {
+  const std::scoped_lock lock(mutex_);
+  std::vector<kube::ClaimingPod> pods;
+  for (const auto& [uid, pod] : pods_.known) {
+    if (!pod.claims.empty()) pods.push_back({{pod.pod_namespace, pod.name, uid}, pod.ended, pod.claims});
   }
   return pods;
 }

@@ -8,10 +8,15 @@
 
 #include "agent/recorder/pod_facts.hpp"
 #include "kube/api/informer.hpp"
+#include "kube/kubelet/claim_use.hpp"
 
 namespace rocport::agent {
 
-// Follows this node's pods that ask for GPUs, and the labels of namespaces.
+struct KnownPod : PodFacts {
+  std::vector<kube::ClaimReference> claims;
+};
+
+// Follows this node's pods that ask for GPUs or have claims, and the labels of namespaces.
 class PodDirectory {
  public:
   PodDirectory(const kube::ApiAccess& access, const std::string& node);
@@ -19,6 +24,7 @@ class PodDirectory {
   // Until the pods have been listed, or refused.
   void wait_for_sync(std::chrono::seconds longest) const;
   PodsByUid pods() const;
+  std::vector<kube::ClaimingPod> claiming_pods() const;
 
  private:
   // What an informer has passed on.
@@ -34,7 +40,7 @@ class PodDirectory {
                              std::pair<std::string, std::optional<Value>> (*read)(const Json&));
 
   mutable std::mutex mutex_;
-  Mirror<PodFacts> pods_;
+  Mirror<KnownPod> pods_;
   Mirror<std::string> namespace_labels_;
   kube::ApiClient api_;
   kube::Informer pod_informer_;

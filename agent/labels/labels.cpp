@@ -45,6 +45,9 @@ constexpr std::array<std::string_view, 7> kOtherKinds = {"driver-version",
                                                          "rocm-version",
                                                          "firmware"};
 
+constexpr std::string_view kSharingKind = "sharing";
+constexpr std::string_view kReplicasKind = "replicas";
+
 bool is_alphanumeric(char letter) {
   return (letter >= '0' && letter <= '9') || ((letter | 0x20) >= 'a' && (letter | 0x20) <= 'z');
 }
@@ -65,19 +68,37 @@ std::string key_of(std::string_view kind, std::string_view value) {
   return stem + label_value(value, kLongestName - (stem.size() - kLabelDomain.size()));
 }
 
-void add_counted(Labels& labels, const CountedKind& kind, const std::vector<Gpu>& gpus, const NodeFacts& facts) {
-  Counts counts;
-  for (const Gpu& gpu : gpus) ++counts[label_value(kind.value(gpu, facts.cards.at(gpu.pci_address)), SIZE_MAX)];
+void add_counts(Labels& labels, std::string_view kind, const Counts& counts) {
   const std::string beta(kBeta);
   for (const auto& [value, count] : counts) {
     if (value.empty()) continue;
-    labels[beta + key_of(kind.name, value)] = std::to_string(count);
+    labels[beta + key_of(kind, value)] = std::to_string(count);
     if (counts.size() == 1) {
-      labels[key_of(kind.name)] = labels[beta + key_of(kind.name)] = label_value(value);
+      labels[key_of(kind)] = labels[beta + key_of(kind)] = label_value(value);
     } else {
-      labels[key_of(kind.name, value)] = std::to_string(count);
+      labels[key_of(kind, value)] = std::to_string(count);
     }
   }
+}
+
+void add_counted(Labels& labels, const CountedKind& kind, const std::vector<Gpu>& gpus, const NodeFacts& facts) {
+  Counts counts;
+  for (const Gpu& gpu : gpus) ++counts[label_value(kind.value(gpu, facts.cards.at(gpu.pci_address)), SIZE_MAX)];
+  add_counts(labels, kind.name, counts);
+}
+
+// A node that shares no GPU has none of these.
+void add_sharing(Labels& labels, const std::vector<node::GpuStatus>& gpus) {
+  Counts sharing;
+  Counts replicas;
+  for (const node::GpuStatus& gpu : gpus) {
+    if (!gpu.is_present()) continue;
+    ++sharing[gpu.is_sliced() ? "time" : gpu.is_shared() ? "memory" : "none"];
+    ++replicas[gpu.is_sliced() ? std::to_string(gpu.policy.replicas) : ""];
+  }
+  if (!sharing.contains("time") && !sharing.contains("memory")) return;
+  add_counts(labels, kSharingKind, sharing);
+  add_counts(labels, kReplicasKind, replicas);
 }
 
 void add_firmware(Labels& labels, const std::vector<Gpu>& gpus, const NodeFacts& facts) {
@@ -119,10 +140,11 @@ void add_rocm(Labels& labels, const std::vector<RocmTree>& trees) {
 
 }  // namespace
 
-Labels node_labels(const std::vector<Gpu>& gpus, const NodeFacts& facts) {
+Labels node_labels(const std::vector<Gpu>& gpus, const NodeFacts& facts, const std::vector<node::GpuStatus>& judged) {
   Labels labels;
   if (gpus.empty()) return labels;
   for (const CountedKind& kind : kCountedKinds) add_counted(labels, kind, gpus, facts);
+  add_sharing(labels, judged);
   add_firmware(labels, gpus, facts);
   add_partitioning(labels, gpus, facts);
   add_rocm(labels, facts.rocm);
@@ -142,7 +164,8 @@ bool is_own_label(std::string_view key) {
   const std::string stem = key_of("");
   if (!key.starts_with(stem)) return false;
   key.remove_prefix(stem.size());
-  return std::ranges::count(label_kinds(), take_field(key, '.')) != 0;
+  const std::string_view kind = take_field(key, '.');
+  return kind == kSharingKind || kind == kReplicasKind || std::ranges::count(label_kinds(), kind) != 0;
 }
 
 std::string label_value(std::string_view text, std::size_t longest) {

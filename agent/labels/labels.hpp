@@ -8,6 +8,7 @@
 #include "agent/labels/driver_query.hpp"
 #include "core/host/inventory.hpp"
 #include "core/host/rocm_trees.hpp"
+#include "node/snapshot.hpp"
 
 // The Node's labels. docs/labels.md lists them.
 namespace rocport::agent {
@@ -30,10 +31,11 @@ struct NodeFacts {
   std::vector<RocmTree> rocm;
 };
 
-// Every key and value is one that Kubernetes accepts. With no GPU there are none.
-Labels node_labels(const std::vector<Gpu>& gpus, const NodeFacts& facts);
+// Every key and value is one that Kubernetes accepts. With no GPU there are none. `judged` tells their pools.
+Labels node_labels(const std::vector<Gpu>& gpus, const NodeFacts& facts,
+                   const std::vector<node::GpuStatus>& judged = {});
 
-// What follows "amd.com/gpu." in our keys, as "vram".
+// What follows "amd.com/gpu." in the keys that describe the machine, as "vram".
 std::vector<std::string_view> label_kinds();
 
 // Whether node_labels() could give this key on some machine. Other keys under amd.com belong to other programs.

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "core/sys/text.hpp"
 
@@ -101,8 +102,9 @@ SeriesLabels names_of(const Holder& holder) {
 
 // A card's sensors speak for one container only if that alone has the card, and all of it.
 SeriesLabels names_of_sole_tenant(const NodeState& state, const std::string& card) {
-  const auto tenant = std::ranges::find(state.tenants, card, &Tenant::gpu);
-  const bool sole = std::ranges::count(state.tenants, card, &Tenant::gpu) == 1 && tenant->portion.is_whole();
+  const auto holds_it = [&](const Tenant& each) { return each.gpu == card && !each.only_watches; };
+  const auto tenant = std::ranges::find_if(state.tenants, holds_it);
+  const bool sole = std::ranges::count_if(state.tenants, holds_it) == 1 && tenant->portion.is_whole();
   return sole ? names_of(tenant->holder) : SeriesLabels();
 }
 
@@ -132,42 +134,104 @@ SeriesLabels description_of(const node::GpuStatus& state) {
           {"compute_partition", gpu.card->compute_partition},
           {"memory_partition", gpu.card->memory_partition},
           {"numa_node", number(gpu.card->numa_node)},
-          {"pool", state.is_shared() ? "shared" : "whole"}};
+          {"pool", state.is_sliced()   ? "sliced"
+                   : state.is_shared() ? "shared"
+                                       : "whole"}};
+}
+
+double bytes_in(unsigned gib) {
+  return static_cast<double>(std::uint64_t{gib} << kGibShift);
+}
+
+double bookable_bytes(const node::GpuStatus& gpu) {
+  return gpu.is_shared() ? bytes_in(gpu.capacity.offered_gib) : static_cast<double>(gpu.gpu.vram_bytes.value_or(0));
+}
+
+double ratio_of(Portion portion, const node::GpuStatus& gpu) {
+  const auto [part, whole] = portion.fraction_of(std::max(gpu.capacity.offered_gib, 1U));
+  return static_cast<double>(part) / whole;
+}
+
+std::string kind_of(std::optional<Portion> portion) {
+  if (!portion) return "unknown";
+  return portion->is_whole() ? "whole" : portion->is_memory() ? "memory" : "time";
+}
+
+void add_tenant(Exposition& out, const Tenant& tenant, const node::GpuStatus& gpu, const NodeState& state) {
+  const SeriesLabels labels =
+      with({{"gpu", gpu.gpu.name}, {"pci_address", gpu.gpu.pci_address}}, names_of(tenant.holder));
+  std::set<SeriesLabels> ways;
+  double ratio = 0;
+  for (const std::size_t at : tenant.claims) {
+    const ClaimedPart& part = state.claims[at];
+    ways.insert({{"portion", part.admin_access ? "admin" : kind_of(part.portion)}, {"claim", part.claim}});
+    if (!part.admin_access) ratio += ratio_of(part.portion.value_or(Portion()), gpu);
+  }
+  if (ways.empty()) {
+    ways.insert({{"portion", kind_of(tenant.portion)}});
+    ratio = ratio_of(tenant.portion, gpu);
+  }
+  for (const SeriesLabels& way : ways) {
+    out.add({"container_gpu_info", "Always 1; the labels say how the container has the GPU."}, with(labels, way), 1);
+  }
+  out.add({"container_gpu_memory_used_bytes", "GPU memory that the container's compute processes hold."}, labels,
+          static_cast<double>(tenant.used_bytes));
+  if (tenant.only_watches) return;
+  out.add({"container_gpu_booked_ratio", "The container's part of the GPU, from 0 to 1."}, labels,
+          std::min(ratio, 1.0));
+  out.add({"container_gpu_memory_booked_bytes", "The container's share of memory, or else the size of its GPU."},
+          labels, tenant.portion.is_memory() ? bytes_in(tenant.portion.amount) : bookable_bytes(gpu));
+  if (!tenant.portion.is_memory()) return;
+  out.add({"container_gpu_share_exceeded", "1 while the container is above its share, alone or with a claim's others."},
+          labels, tenant.overruns());
+}
+
+// A claim counts once, however many use it.
+void add_bookings(Exposition& out, const SeriesLabels& own, const node::GpuStatus& gpu, const NodeState& state) {
+  std::vector<Portion> booked;
+  bool held_outside = false;
+  for (const Tenant& tenant : state.tenants) {
+    if (tenant.gpu != gpu.gpu.name || !tenant.claims.empty()) continue;
+    held_outside |= tenant.holder.pod.empty();
+    if (!tenant.holder.pod.empty()) booked.push_back(tenant.portion);
+  }
+  for (const ClaimedPart& part : state.claims) {
+    if (part.gpu == gpu.gpu.name && !part.admin_access) booked.push_back(part.portion.value_or(Portion()));
+  }
+  const double size = bookable_bytes(gpu);
+  double bytes = 0;
+  for (const Portion each : booked) bytes += each.is_memory() ? bytes_in(each.amount) : size * ratio_of(each, gpu);
+  // Slices leave no room for shares.
+  const bool held_whole = held_outside || std::ranges::any_of(booked, [&](Portion each) {
+                            return each.is_whole() || (!each.is_memory() && !gpu.is_sliced());
+                          });
+  out.add({"gpu_memory_bookable_bytes", "Memory that containers can book."}, own, size);
+  out.add({"gpu_memory_booked_bytes", "Memory that containers have booked."}, own, held_whole ? size : bytes);
+  const unsigned replicas = gpu.is_sliced() ? gpu.policy.replicas : 0;
+  out.add({"gpu_slices_offered", "The GPU's time slices; 0 unless it is shared by time."}, own, replicas);
+  out.add({"gpu_slices_booked", "Time slices that no further pod can have."}, own, slices_taken(booked, replicas));
 }
 
 // A whole GPU or one partition, and who is on it.
 void add_gpu(Exposition& out, const node::GpuStatus& gpu, const NodeState& state) {
   const SeriesLabels own = {{"gpu", gpu.gpu.name}, {"pci_address", gpu.gpu.pci_address}};
-  const auto bytes = [](unsigned gib) { return static_cast<double>(std::uint64_t{gib} << kGibShift); };
-  const double size =
-      gpu.is_shared() ? bytes(gpu.capacity.offered_gib) : static_cast<double>(gpu.gpu.vram_bytes.value_or(0));
-  double shares = 0;
-  bool held_whole = false;
   unsigned tenants = 0;
   for (const Tenant& tenant : state.tenants) {
     if (tenant.gpu != gpu.gpu.name) continue;
-    ++tenants;
-    const double booked = tenant.portion.is_memory() ? bytes(tenant.portion.amount) : size;
-    shares += booked;
-    held_whole |= !tenant.portion.is_memory();
-    const SeriesLabels labels = with(own, names_of(tenant.holder));
-    out.add({"container_gpu_memory_booked_bytes", "The container's share, or the size of a GPU that it has whole."},
-            labels, booked);
-    out.add({"container_gpu_memory_used_bytes", "GPU memory that the container's compute processes hold."}, labels,
-            static_cast<double>(tenant.used_bytes));
+    add_tenant(out, tenant, gpu, state);
+    if (!tenant.only_watches) ++tenants;
   }
   out.add({"gpu_info", "Always 1; the labels describe the GPU."}, with(own, description_of(gpu)), 1);
   out.add({"gpu_healthy", "1 if the GPU is healthy, else 0 with a reason."},
           with(own, {{"reason", std::string(gpu.health.healthy() ? "" : fault_name(gpu.health.fault))}}),
           gpu.health.healthy());
   out.add({"gpu_containers", "Containers that hold the GPU or a share of it."}, own, tenants);
-  out.add({"gpu_memory_bookable_bytes", "Memory that containers can book."}, own, size);
-  out.add({"gpu_memory_booked_bytes", "Memory that containers have booked."}, own, held_whole ? size : shares);
+  add_bookings(out, own, gpu, state);
   out.add({"gpu_memory_used_bytes", "Memory that compute processes hold, in containers or not."}, own,
           state.used_bytes.contains(gpu.gpu.name) ? static_cast<double>(state.used_bytes.at(gpu.gpu.name)) : 0);
 
   const auto seconds = state.ledger.gpu_seconds.find(gpu.gpu.name);
-  out.add({"gpu_held_seconds_total", "GPU-seconds of all holders; a share or a partition counts as its fraction."}, own,
+  out.add({"gpu_held_seconds_total", "GPU-seconds of all holders; a part of a card counts as its fraction."}, own,
           seconds != state.ledger.gpu_seconds.end() ? seconds->second : 0);
   std::map<SeriesLabels, double> seconds_by_holder;
   for (const usage::UsageInterval& interval : state.ledger.intervals) {

@@ -17,7 +17,7 @@ LedgerStatus status_of_books(const LedgerWriter& books) {
   status.unwritten.behind = !books.is_current();
   if (books.is_current()) status.unwritten.watches = books.tracker().state().watches;
   std::erase_if(status.intervals, [](const usage::UsageInterval& each) {
-    return each.ending != usage::Ending::open || (!each.listed && each.run.empty());
+    return each.ending != usage::Ending::open || each.waived || (!each.listed && each.run.empty());
   });
   return status;
 }

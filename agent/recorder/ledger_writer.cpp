@@ -55,6 +55,7 @@ void LedgerWriter::do_round(const std::vector<KubeletAnswer>& answers, Instant n
   watch_.look(tracker_, now);
   for (const KubeletAnswer& answer : answers) {
     tracker_.set_assignments(answer.assignments, answer.time);
+    tracker_.set_claims(answer.claims, answer.time);
     // Where we cannot write in /run, neither can the hook.
     tracker_.describe_pods(answer.pods, watch_.sees_all() && save_trouble_.is_clear());
   }

@@ -14,6 +14,7 @@ struct KubeletAnswer {
   std::vector<Assignment> assignments;
   Instant time;
   PodsByUid pods;
+  std::vector<ClaimedPart> claims;
 };
 
 // Carries holdings from /run to the ledger, in an order that a kill at any point leaves right: save the tracker, commit

@@ -25,8 +25,10 @@ bool has_certain_run(const usage::UsageInterval& interval) {
   return !interval.run.empty() && !interval.run_is_guess;
 }
 
+// Claims and their runs are matched apart.
 bool is_open_pod_on(const usage::UsageInterval& interval, const std::string& gpu) {
-  return interval.ending == usage::Ending::open && interval.kubernetes && interval.gpu.name == gpu;
+  return interval.ending == usage::Ending::open && interval.kubernetes && interval.gpu.name == gpu &&
+         interval.claim.empty() && !interval.waived;
 }
 
 bool same_uid(const std::string& one, const std::string& other) {
@@ -90,8 +92,7 @@ void Tracker::add_run(const Holding& holding, bool running) {
     if (interval == nullptr) {
       interval = &open_interval(fmt::format("{}/{}", run, gpu), assignment, holding.since);
       interval->kubernetes = holding.kubernetes;
-      // Until the kubelet tells its size, a share counts as the least that it can be.
-      if (holding.kubernetes && interval->gpu.shared) interval->assignment.portion = Portion::memory(1);
+      if (holding.kubernetes) interval->set_portion(interval->gpu.least_portion());
     }
     if (!of_this_boot) {
       interval->ending = usage::Ending::unseen;
@@ -116,13 +117,7 @@ void Tracker::set_assignments(const std::vector<Assignment>& assignments, Instan
   }
   for (const Assignment& assignment : assignments) {
     usage::UsageInterval* interval = interval_for_assignment(assignment, answered);
-    if (interval == nullptr) {
-      // Nodes that are containers of one host share its boot and its clock.
-      const std::string key =
-          fmt::format("{}.pod.{}.{}.{}", state_.boot_id, answered.steady_ms, ++assignments_opened_, node_);
-      interval = &open_interval(key, {.gpu = assignment.gpu}, answered);
-      interval->kubernetes = true;
-    }
+    if (interval == nullptr) interval = &open_listed({.gpu = assignment.gpu}, answered, answered);
     Holder holder = assignment.holder;
     if (!is_named(*interval)) {
       interval->run_is_guess = !same_uid(interval->assignment.holder.pod_uid, holder.pod_uid);
@@ -131,8 +126,7 @@ void Tracker::set_assignments(const std::vector<Assignment>& assignments, Instan
     }
     holder.image = interval->assignment.holder.image;
     interval->assignment.holder = std::move(holder);
-    Portion& portion = interval->assignment.portion = assignment.portion;
-    if (portion.is_memory()) portion.amount = std::min(portion.amount, interval->gpu.gib);
+    interval->set_portion(assignment.portion);
     interval->listed = true;
     extend(*interval, answered);
   }
@@ -155,7 +149,8 @@ void Tracker::describe_pods(const PodsByUid& pods, bool sees_all_runs) {
     const auto container = pod.containers.find(holder.container);
     if (container == pod.containers.end()) continue;
     holder.image = container->second.image;
-    if (!sees_all_runs || !pod.needs_hook || !lacks_its_gpu(interval, container->second)) continue;
+    if (!sees_all_runs || !pod.needs_hook || !interval.claim.empty()) continue;
+    if (!lacks_its_gpu(interval, container->second)) continue;
     interval.denied_until_ms = interval.until.steady_ms;
     for (usage::Phase& phase : interval.phases) phase.usable = false;
   }
@@ -163,12 +158,11 @@ void Tracker::describe_pods(const PodsByUid& pods, bool sees_all_runs) {
 
 void Tracker::end_look() {
   extend_watch();
+  match_runs_to_claims();
   for (usage::UsageInterval& interval : state_.intervals) {
     update_phase(interval);
     if (interval.ending != usage::Ending::open || interval.listed || has_certain_run(interval)) continue;
-    if (interval.kubernetes && !is_named(interval) && now_.steady_ms - interval.until.steady_ms < kNamingWaitMs) {
-      continue;
-    }
+    if (interval.is_nameless_pod() && now_.steady_ms - interval.until.steady_ms < kNamingWaitMs) continue;
     interval.ending = interval.end_witnessed ? usage::Ending::seen : usage::Ending::unseen;
     // Only now, since an open interval that has a name is matched by it.
     Holder& holder = interval.assignment.holder;
@@ -176,6 +170,7 @@ void Tracker::end_look() {
       std::tie(holder.pod_namespace, holder.pod) = names->second;
     }
   }
+  count_runs();
   has_looked_ = true;
 }
 
@@ -212,7 +207,7 @@ const usage::Loss& Tracker::count_as_lost(const std::vector<usage::UsageInterval
     loss.start_ms = std::min(loss.start_ms, interval.since.wall_ms);
   }
   loss.end_ms = now_.wall_ms;
-  loss.holdings += std::ssize(intervals);
+  loss.holdings += std::ranges::count(intervals, false, &usage::UsageInterval::waived);
   return loss;
 }
 
@@ -230,6 +225,15 @@ usage::UsageInterval& Tracker::open_interval(const std::string& key, const Assig
       .since = since,
       .until = since,
       .phases = {{since.steady_ms, node_}}});
+}
+
+usage::UsageInterval& Tracker::open_listed(const Assignment& assignment, Instant since, Instant answered) {
+  // Nodes that are containers of one host share its boot and its clock.
+  const std::string key =
+      fmt::format("{}.pod.{}.{}.{}", state_.boot_id, answered.steady_ms, ++assignments_opened_, node_);
+  usage::UsageInterval& interval = open_interval(key, assignment, since);
+  interval.kubernetes = true;
+  return interval;
 }
 
 // The interval of the same pod, else one that the kubelet has listed and that cannot be told apart from it.
@@ -273,12 +277,33 @@ usage::UsageInterval* Tracker::interval_for_assignment(const Assignment& assignm
 void Tracker::extend(usage::UsageInterval& interval, Instant until) {
   const std::int64_t milliseconds = until.steady_ms - interval.until.steady_ms;
   if (milliseconds <= 0) return;
-  gpu_seconds_[interval.gpu.name] += static_cast<double>(milliseconds) / 1000 * interval.fraction();
+  if (interval.is_nameless_pod()) {
+    uncounted_.try_emplace(interval.key, Uncounted{now_.steady_ms}).first->second.milliseconds += milliseconds;
+  } else {
+    gpu_seconds_[interval.gpu.name] += static_cast<double>(milliseconds) / 1000 * interval.fraction();
+  }
   if (const auto busy = busy_.find(interval.gpu.name); busy != busy_.end() && milliseconds <= usage::kLongestGapMs) {
     interval.activity.measured_ms += milliseconds;
     interval.activity.busy_ms += (milliseconds * busy->second + 50) / 100;
   }
   interval.until = until;
+}
+
+// Whether the kubelet has yet to have its chance of naming the run's pod.
+bool Tracker::awaits_answer(const usage::UsageInterval& run) const {
+  const auto known = uncounted_.find(run.key);
+  return known == uncounted_.end() || !answered_ || answered_->steady_ms - known->second.first_seen_ms < kNamingWaitMs;
+}
+
+void Tracker::count_runs() {
+  for (const usage::UsageInterval& run : state_.intervals) {
+    const auto known = uncounted_.find(run.key);
+    const bool goes_on = run.ending == usage::Ending::open && run.is_nameless_pod();
+    if (known == uncounted_.end() || (goes_on && expects_kubelet_ && awaits_answer(run))) continue;
+    const auto milliseconds = static_cast<double>(std::exchange(known->second.milliseconds, 0));
+    if (!run.waived) gpu_seconds_[run.gpu.name] += milliseconds / 1000 * run.fraction();
+    if (!goes_on) uncounted_.erase(known);
+  }
 }
 
 void Tracker::finish_run(usage::UsageInterval& interval) {

@@ -8,6 +8,7 @@
 
 #include "agent/recorder/activity.hpp"
 #include "agent/recorder/pod_facts.hpp"
+#include "core/holdings/claimed_part.hpp"
 
 namespace rocport::agent {
 
@@ -39,6 +40,9 @@ struct TrackerState {
 //
 // A guess only keeps one pod from being billed twice, and never adds time. `end_witnessed` is set as each piece of
 // evidence goes, if we had looked just before; it decides whether the end is stored as seen or unseen.
+//
+// A part of a claim has one open interval, which is listed and is in the name of one of its users. The runs of all its
+// users are waived. They only date its start, and keep it growing while the kubelet is silent.
 class Tracker {
  public:
   // `state` may be that of an earlier agent, or of an earlier boot.
@@ -55,6 +59,8 @@ class Tracker {
   void add_run(const Holding& holding, bool running);
 
   void set_assignments(const std::vector<Assignment>& assignments, Instant answered);
+  // Of the same answer, after its assignments.
+  void set_claims(const std::vector<ClaimedPart>& parts, Instant answered);
   // With `sees_all_runs`, a container that has started and has left no holding file has no GPU.
   void describe_pods(const PodsByUid& pods, bool sees_all_runs);
 
@@ -72,7 +78,14 @@ class Tracker {
   const std::map<std::string, double>& gpu_seconds() const { return gpu_seconds_; }
 
  private:
+  // Time of a pod's run that gpu_seconds() lacks, since the run may turn out to be a claim's.
+  struct Uncounted {
+    std::int64_t first_seen_ms = 0;
+    std::int64_t milliseconds = 0;
+  };
+
   usage::UsageInterval& open_interval(const std::string& key, const Assignment& assignment, Instant since);
+  usage::UsageInterval& open_listed(const Assignment& assignment, Instant since, Instant answered);
   usage::UsageInterval* interval_for_run(const Holding& holding, const std::string& gpu, bool may_guess);
   usage::UsageInterval* interval_for_assignment(const Assignment& assignment, Instant answered);
   void extend(usage::UsageInterval& interval, Instant until);
@@ -81,6 +94,11 @@ class Tracker {
   bool lacks_its_gpu(const usage::UsageInterval& interval, const ContainerFacts& container) const;
   void update_phase(usage::UsageInterval& interval) const;
   void extend_watch();
+  bool awaits_answer(const usage::UsageInterval& run) const;
+  void count_runs();
+  usage::UsageInterval& open_claim(const ClaimedPart& part, usage::UsageInterval* last, Instant answered);
+  bool is_run_of_claim(const usage::UsageInterval& run) const;
+  void match_runs_to_claims();
 
   TrackerState state_;
   std::string node_;
@@ -93,6 +111,10 @@ class Tracker {
   bool expects_kubelet_ = false;
   std::optional<Instant> answered_;
   std::map<std::string, double> gpu_seconds_;
+  // By an interval's key.
+  std::map<std::string, Uncounted> uncounted_;
+  // Of the latest answer.
+  std::vector<ClaimedPart> claims_;
   Instant now_;
   bool has_looked_ = false;
   unsigned assignments_opened_ = 0;

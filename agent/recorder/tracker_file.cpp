@@ -46,6 +46,10 @@ void for_each_optional_field(auto& interval, const auto& field) {
   field(interval.labels.of_pod, "/pod_labels");
   field(interval.labels.of_namespace, "/namespace_labels");
   field(interval.denied_until_ms, "/denied_until_ms");
+  field(interval.gpu.replicas, "/gpu/replicas");
+  field(interval.claim, "/claim");
+  field(interval.other_pods, "/other_pods");
+  field(interval.waived, "/waived");
 }
 
 usage::UsageInterval interval_of_entry(const nlohmann::json& entry) {
@@ -57,6 +61,7 @@ usage::UsageInterval interval_of_entry(const nlohmann::json& entry) {
   });
   interval.assignment.gpu = interval.gpu.name;
   interval.assignment.portion = usage::portion_of_stored(entry.at("share_gib"));
+  if (const unsigned slices = entry.value("slice_of", 0U)) interval.assignment.portion = Portion::time_slice(slices);
   interval.had_run = entry.value("had_run", true);
   if (const nlohmann::json phases = entry.value("phases", nlohmann::json()); !phases.empty()) {
     interval.phases.clear();
@@ -84,7 +89,9 @@ std::string tracker_text(const TrackerState& state) {
     for_each_optional_field(interval, [&](const auto& value, const char* place) {
       if (value != std::decay_t<decltype(value)>()) entry[Pointer(place)] = value;
     });
-    entry["share_gib"] = usage::stored_share(interval.assignment.portion);
+    const Portion portion = interval.assignment.portion;
+    entry["share_gib"] = portion.gib_of(0);
+    if (portion.kind == Portion::Kind::time) entry["slice_of"] = portion.amount;
     entry["had_run"] = interval.had_run;
     for (const auto& [from_ms, node, usable] : interval.phases) entry["phases"].push_back({from_ms, node, usable});
     entry["activity"] = {interval.activity.busy_ms, interval.activity.measured_ms};

@@ -12,15 +12,19 @@
 
 #include "core/sys/error.hpp"
 #include "core/sys/fd.hpp"
+#include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
+#include "kube/api/client.hpp"
+#include "kube/prepared_claims.hpp"
 
 namespace rocport::cli {
 namespace {
 
 // Returns its standard output. It is not spawned, since only a child itself can ask to end with its parent.
-Fd start_kubectl(std::vector<std::string> words, const std::vector<std::string>& flags, pid_t& child) {
+Fd start_kubectl(std::vector<std::string> words, const std::vector<std::string>& flags, pid_t& child,
+                 bool quiet = false) {
   words.insert(words.begin(), "kubectl");
   words.insert(words.end(), flags.begin(), flags.end());
   std::vector<char*> arguments(words.size() + 1);
@@ -34,6 +38,7 @@ Fd start_kubectl(std::vector<std::string> words, const std::vector<std::string>&
   if (child > 0) return reading;
   prctl(PR_SET_PDEATHSIG, SIGTERM);
   dup2(writing.get(), STDOUT_FILENO);
+  if (quiet) dup2(try_open("/dev/null", O_WRONLY).get(), STDERR_FILENO);
   execvp(arguments.front(), arguments.data());
   log_event("cannot run kubectl from PATH: {}", std::strerror(errno));
   _exit(1);
@@ -41,9 +46,9 @@ Fd start_kubectl(std::vector<std::string> words, const std::vector<std::string>&
 
 }  // namespace
 
-Json kubectl_get(const std::vector<std::string>& flags, const std::string& path) {
+Json kubectl_get(const std::vector<std::string>& flags, const std::string& path, bool quiet) {
   pid_t child = 0;
-  const Fd reading = start_kubectl({"get", "--raw=" + path}, flags, child);
+  const Fd reading = start_kubectl({"get", "--raw=" + path}, flags, child, quiet);
   const std::string output = read_all(reading.get(), 64 * kMiB, "kubectl's output");
   int status = 0;
   if (waitpid(child, &status, 0) < 0) fail_errno("cannot wait for kubectl");
@@ -75,6 +80,23 @@ bool offers_gpus(const Json& node) {
   const auto resources = member(member(node, "status"), "capacity").items();
   return std::any_of(resources.begin(), resources.end(),
                      [](const auto& each) { return each.key().starts_with("amd.com/") && each.value() != "0"; });
+}
+
+std::set<std::string> nodes_with_dra_gpus(const std::function<Json(const std::string& path)>& get) {
+  const std::string selector = kube::url_encoded(fmt::format("spec.driver={}", kube::kDraDriver));
+  std::set<std::string> nodes;
+  try {
+    kube::list_in_pages(get, "/apis/resource.k8s.io/v1/resourceslices?fieldSelector=" + selector,
+                        [&](const Json& slice) {
+                          const Json& spec = member(slice, "spec");
+                          if (!member(spec, "devices").empty()) nodes.emplace(text_member(spec, "nodeName"));
+                        });
+  } catch (const kube::ApiError& error) {
+    if (error.status() != 403 && error.status() != 404) {
+      log_event("a node with DRA and no agent may go unnoticed: {}", error.what());
+    }
+  }
+  return nodes;
 }
 
 }  // namespace rocport::cli

@@ -2,6 +2,8 @@
 
 #include <sys/types.h>
 
+#include <functional>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,8 +14,8 @@
 namespace rocport::cli {
 
 // Reads an API path through the kubectl on PATH, so that contexts and credential plugins work as its user knows them.
-// kubectl's own messages and prompts reach the terminal.
-Json kubectl_get(const std::vector<std::string>& flags, const std::string& path);
+// kubectl's own messages and prompts reach the terminal, unless it is to be `quiet`.
+Json kubectl_get(const std::vector<std::string>& flags, const std::string& path, bool quiet = false);
 
 // One `kubectl proxy` for many requests, on a socket that only its user can reach. It ends with this object or process.
 class KubectlProxy {
@@ -34,5 +36,8 @@ class KubectlProxy {
 
 // Whether a Node object has a capacity of any amd.com resource.
 bool offers_gpus(const Json& node);
+
+// The nodes that offer GPUs through DRA, which no Node object shows. None if the cluster has no DRA, or will not tell.
+std::set<std::string> nodes_with_dra_gpus(const std::function<Json(const std::string& path)>& get);
 
 }  // namespace rocport::cli

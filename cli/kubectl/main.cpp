@@ -23,25 +23,40 @@ struct OverviewOptions {
 
 using Getter = std::function<Json(const std::string& path)>;
 
-void add_node(const Json& node, std::vector<NodeOverview>& nodes) {
+// kubectl does not tell why a request has failed, and most often it is a cluster without DRA.
+std::set<std::string> try_nodes_with_dra(const std::vector<std::string>& flags) {
+  try {
+    return nodes_with_dra_gpus([&](const std::string& path) { return kubectl_get(flags, path, true); });
+  } catch (const Error&) {
+    return {};
+  }
+}
+
+constexpr std::string_view kNoReport =
+    "it offers GPUs but reports none; run rocport-agent there, with access to the API server";
+
+// `others` gets the names of those that show no sign of a GPU.
+void add_node(const Json& node, std::vector<NodeOverview>& nodes, std::set<std::string>& others) {
   const std::string name(text_member(member(node, "metadata"), "name"));
   try {
     kube::NodeReport report = kube::report_of_node(node);
     if (!report.gpus.empty()) {
       nodes.push_back({name, member(member(node, "spec"), "unschedulable") != true, std::move(report)});
     } else if (offers_gpus(node)) {
-      fail("it offers GPUs but reports none; run rocport-agent there, with access to the API server");
+      fail("{}", kNoReport);
+    } else {
+      others.insert(name);
     }
   } catch (const Error& error) {
     log_event("node {} is left out: {}", quote(name), error.what());
   }
 }
 
-std::vector<NodeOverview> read_nodes(const Getter& get, const OverviewOptions& options) {
+std::vector<NodeOverview> read_nodes(const Getter& get, const OverviewOptions& options, std::set<std::string>& others) {
   std::vector<NodeOverview> nodes;
   if (options.nodes.empty()) {
     kube::list_in_pages(get, "/api/v1/nodes?labelSelector=" + kube::url_encoded(options.selector),
-                        [&](const Json& node) { add_node(node, nodes); });
+                        [&](const Json& node) { add_node(node, nodes, others); });
   } else if (!options.selector.empty()) {
     throw UsageError("give node names or --selector, not both");
   }
@@ -49,7 +64,7 @@ std::vector<NodeOverview> read_nodes(const Getter& get, const OverviewOptions& o
   for (const std::string& name : options.nodes) {
     names.insert(name.starts_with("node/") ? name.substr(name.find('/') + 1) : name);
   }
-  for (const std::string& name : names) add_node(get("/api/v1/nodes/" + kube::url_encoded(name)), nodes);
+  for (const std::string& name : names) add_node(get("/api/v1/nodes/" + kube::url_encoded(name)), nodes, others);
   return nodes;
 }
 
@@ -75,7 +90,11 @@ void count_pods(const Getter& get, std::vector<NodeOverview>& nodes) {
 
 void show_overview(const OverviewOptions& options, const std::vector<std::string>& flags) {
   const Getter get = [&](const std::string& path) { return kubectl_get(flags, path); };
-  std::vector<NodeOverview> nodes = read_nodes(get, options);
+  std::set<std::string> others;
+  std::vector<NodeOverview> nodes = read_nodes(get, options, others);
+  for (const std::string& name : others.empty() ? others : try_nodes_with_dra(flags)) {
+    if (others.contains(name)) log_event("node {} is left out: {}", quote(name), kNoReport);
+  }
   count_pods(get, nodes);
   if (options.output == "json") {
     print(overview_json(nodes));

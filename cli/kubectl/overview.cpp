@@ -2,16 +2,28 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "core/sys/json.hpp"
 #include "core/sys/output.hpp"
+#include "core/sys/text.hpp"
 #include "scheduler/capacity.hpp"
 
 namespace rocport::cli {
 namespace {
 
 using Rows = std::vector<std::vector<std::string>>;
-using GibByPod = std::map<std::string, std::uint64_t>;
+
+// What one pod has of one GPU.
+struct PodUse {
+  // Of shares; for any other portion, the GPU's size.
+  std::uint64_t gib = 0;
+  bool whole = false;
+  std::uint64_t slices = 0;
+  unsigned slice_of = 0;
+  std::set<std::string> claims;
+};
+using UseByPod = std::map<std::string, PodUse>;
 
 // "Free" is what a new pod could get, so it leaves out unhealthy GPUs and cordoned nodes.
 struct Tally {
@@ -22,6 +34,9 @@ struct Tally {
   std::uint64_t shared_allocated_gib = 0;
   std::uint64_t shared_free_gib = 0;
   std::uint64_t largest_share_gib = 0;
+  std::uint64_t slices_total = 0;
+  std::uint64_t slices_allocated = 0;
+  std::uint64_t slices_free = 0;
 };
 
 struct Tallies {
@@ -29,22 +44,47 @@ struct Tallies {
   std::map<std::string, Tally> by_model;
 };
 
-// `total_gib` is the size of their GPU, which a share does not need.
-std::uint64_t sum_of(const std::vector<Assignment>& holders, unsigned total_gib = 0) {
+std::uint64_t sum_of(const std::vector<Assignment>& shares) {
   std::uint64_t sum = 0;
-  for (const Assignment& each : holders) sum += each.portion.gib_of(total_gib);
+  for (const Assignment& each : shares) sum += each.portion.amount;
   return sum;
 }
 
+// A portion of another kind than the pool's keeps all of the GPU.
 std::uint64_t allocated_gib(const kube::ReportedGpu& gpu) {
-  if (gpu.shared) return sum_of(gpu.holders, gpu.total_gib);
-  return gpu.holders.empty() ? 0 : gpu.total_gib;
+  std::uint64_t sum = 0;
+  for (const Portion each : gpu.portions()) {
+    if (!gpu.shared || !each.is_memory()) return gpu.total_gib;
+    sum += each.amount;
+  }
+  return sum;
 }
 
-GibByPod by_pod(const std::vector<Assignment>& holders, unsigned total_gib = 0) {
-  GibByPod pods;
-  for (const Assignment& each : holders) pods[each.holder.qualified_pod()] += each.portion.gib_of(total_gib);
+unsigned allocated_slices(const kube::ReportedGpu& gpu) {
+  return slices_taken(gpu.portions(), gpu.replicas);
+}
+
+UseByPod by_pod(const kube::ReportedGpu& gpu) {
+  UseByPod pods;
+  const auto add = [&](const Holder& holder, Portion portion) -> PodUse& {
+    PodUse& use = pods[holder.qualified_pod()];
+    use.whole |= portion.is_whole();
+    if (portion.kind == Portion::Kind::time) {
+      ++use.slices;
+      use.slice_of = portion.amount;
+    }
+    use.gib = use.whole || use.slices != 0 ? gpu.total_gib : use.gib + portion.amount;
+    return use;
+  };
+  for (const Assignment& each : gpu.holders) add(each.holder, each.portion);
+  for (const ClaimedPart& part : gpu.claims) {
+    for (const Holder& user : part.users) add(user, part.portion.value_or(Portion())).claims.insert(part.claim);
+  }
   return pods;
+}
+
+UseByPod unconfirmed_by_pod(const NodeOverview& node) {
+  return by_pod({.holders = node.unconfirmed});
 }
 
 void add_gpu(Tally& tally, const kube::ReportedGpu& gpu, bool usable, std::uint64_t unconfirmed_gib) {
@@ -54,10 +94,15 @@ void add_gpu(Tally& tally, const kube::ReportedGpu& gpu, bool usable, std::uint6
     tally.shared_allocated_gib += allocated_gib(gpu) + unconfirmed_gib;
     tally.shared_free_gib += free;
     tally.largest_share_gib = std::max(tally.largest_share_gib, free);
+  } else if (gpu.replicas != 0) {
+    tally.slices_total += gpu.replicas;
+    tally.slices_allocated += allocated_slices(gpu);
+    tally.slices_free += usable ? gpu.replicas - allocated_slices(gpu) : 0;
   } else {
+    const bool held = !gpu.portions().empty();
     ++tally.whole_total;
-    tally.whole_allocated += gpu.holders.empty() ? 0 : 1;
-    tally.whole_free += gpu.holders.empty() && usable ? 1 : 0;
+    tally.whole_allocated += held ? 1 : 0;
+    tally.whole_free += !held && usable ? 1 : 0;
   }
 }
 
@@ -81,13 +126,25 @@ std::string gib_cell(std::uint64_t gib) {
   return fmt::format("{} GiB", gib);
 }
 
+std::string slices_cell(unsigned slices) {
+  return fmt::format("{} slice{}", slices, slices == 1 ? "" : "s");
+}
+
+std::string use_cell(const PodUse& use) {
+  if (use.whole) return "whole";
+  return use.slices != 0 ? fmt::format("{}/{} of the time", use.slices, use.slice_of) : gib_cell(use.gib);
+}
+
 Rows gpu_rows(const std::vector<NodeOverview>& nodes) {
   Rows rows = {{"NODE", "GPU", "MODEL", "POOL", "ALLOCATED", "TOTAL", "STATUS"}};
   for (const NodeOverview& node : nodes) {
     for (const kube::ReportedGpu& gpu : node.report.gpus) {
       const char* usability = node.schedulable ? "healthy" : "cordoned";
-      rows.push_back({node.name, gpu.name, gpu.model, gpu.shared ? "shared" : "whole", gib_cell(allocated_gib(gpu)),
-                      gib_cell(gpu.total_gib), gpu.healthy ? usability : "unhealthy"});
+      const bool sliced = gpu.replicas != 0;
+      rows.push_back({node.name, gpu.name, gpu.model, std::string(gpu.pool()),
+                      sliced ? slices_cell(allocated_slices(gpu)) : gib_cell(allocated_gib(gpu)),
+                      sliced ? slices_cell(gpu.replicas) : gib_cell(gpu.total_gib),
+                      gpu.healthy ? usability : "unhealthy"});
     }
     if (node.unconfirmed.empty()) continue;
     rows.push_back({node.name, "-", "-", "shared", gib_cell(sum_of(node.unconfirmed)), "-", "unconfirmed"});
@@ -95,46 +152,63 @@ Rows gpu_rows(const std::vector<NodeOverview>& nodes) {
   return rows;
 }
 
-Rows pod_rows(const std::vector<NodeOverview>& nodes) {
-  Rows rows = {{"NODE", "GPU", "POD", "ALLOCATED"}};
-  for (const NodeOverview& node : nodes) {
-    for (const kube::ReportedGpu& gpu : node.report.gpus) {
-      for (const auto& [pod, gib] : by_pod(gpu.holders, gpu.total_gib)) {
-        rows.push_back({node.name, gpu.name, pod, gpu.shared ? gib_cell(gib) : "whole"});
-      }
-    }
-    for (const auto& [pod, gib] : by_pod(node.unconfirmed)) rows.push_back({node.name, "-", pod, gib_cell(gib)});
-  }
+// For a column that most clusters have no use for.
+Rows without_last_column(Rows rows) {
+  for (std::vector<std::string>& row : rows) row.pop_back();
   return rows;
+}
+
+Rows pod_rows(const std::vector<NodeOverview>& nodes) {
+  Rows rows = {{"NODE", "GPU", "POD", "ALLOCATED", "CLAIM"}};
+  bool has_claims = false;
+  for (const NodeOverview& node : nodes) {
+    const auto add = [&](const std::string& gpu, const UseByPod& pods) {
+      for (const auto& [pod, use] : pods) {
+        const std::vector<std::string> claims(use.claims.begin(), use.claims.end());
+        rows.push_back({node.name, gpu, pod, use_cell(use), claims.empty() ? "-" : join(claims, ",")});
+        has_claims |= !claims.empty();
+      }
+    };
+    for (const kube::ReportedGpu& gpu : node.report.gpus) add(gpu.name, by_pod(gpu));
+    add("-", unconfirmed_by_pod(node));
+  }
+  return has_claims ? rows : without_last_column(rows);
 }
 
 Rows model_rows(const Tallies& tallies) {
-  Rows rows = {{"MODEL", "FREE WHOLE GPUS", "FREE SHARED", "LARGEST SHARE"}};
+  Rows rows = {{"MODEL", "FREE WHOLE GPUS", "FREE SHARED", "LARGEST SHARE", "FREE SLICES"}};
   for (const auto& [model, tally] : tallies.by_model) {
     rows.push_back({model, fmt::format("{} of {}", tally.whole_free, tally.whole_total),
                     fmt::format("{} of {} GiB", tally.shared_free_gib, tally.shared_total_gib),
-                    gib_cell(tally.largest_share_gib)});
+                    gib_cell(tally.largest_share_gib), fmt::format("{} of {}", tally.slices_free, tally.slices_total)});
   }
-  return rows;
+  return tallies.cluster.slices_total != 0 ? rows : without_last_column(rows);
 }
 
-Json pods_json(const std::vector<Assignment>& holders, unsigned total_gib = 0) {
+Json pods_json(const UseByPod& uses) {
   Json pods = Json::array();
-  for (const auto& [pod, gib] : by_pod(holders, total_gib)) {
+  for (const auto& [pod, use] : uses) {
     const std::size_t slash = pod.find('/');
-    pods.push_back({{"namespace", pod.substr(0, slash)}, {"name", pod.substr(slash + 1)}, {"gib", gib}});
+    pods.push_back({{"namespace", pod.substr(0, slash)}, {"name", pod.substr(slash + 1)}, {"gib", use.gib}});
+    if (use.slices != 0) pods.back().update({{"slices", use.slices}, {"slice_of", use.slice_of}});
+    if (!use.claims.empty()) pods.back()["claims"] = use.claims;
   }
   return pods;
 }
 
 Json tally_json(const Tally& tally) {
-  return {{"whole_total", tally.whole_total},
-          {"whole_allocated", tally.whole_allocated},
-          {"whole_free", tally.whole_free},
-          {"shared_total_gib", tally.shared_total_gib},
-          {"shared_allocated_gib", tally.shared_allocated_gib},
-          {"shared_free_gib", tally.shared_free_gib},
-          {"largest_share_gib", tally.largest_share_gib}};
+  Json json = {{"whole_total", tally.whole_total},
+               {"whole_allocated", tally.whole_allocated},
+               {"whole_free", tally.whole_free},
+               {"shared_total_gib", tally.shared_total_gib},
+               {"shared_allocated_gib", tally.shared_allocated_gib},
+               {"shared_free_gib", tally.shared_free_gib},
+               {"largest_share_gib", tally.largest_share_gib}};
+  if (tally.slices_total == 0) return json;
+  json["slices_total"] = tally.slices_total;
+  json["slices_allocated"] = tally.slices_allocated;
+  json["slices_free"] = tally.slices_free;
+  return json;
 }
 
 Json node_json(const NodeOverview& node) {
@@ -142,16 +216,18 @@ Json node_json(const NodeOverview& node) {
   for (const kube::ReportedGpu& gpu : node.report.gpus) {
     gpus.push_back({{"name", gpu.name},
                     {"model", gpu.model},
-                    {"pool", gpu.shared ? "shared" : "whole"},
+                    {"pool", gpu.pool()},
                     {"healthy", gpu.healthy},
                     {"allocated_gib", allocated_gib(gpu)},
                     {"total_gib", gpu.total_gib},
-                    {"pods", pods_json(gpu.holders, gpu.total_gib)}});
+                    {"pods", pods_json(by_pod(gpu))}});
+    if (gpu.replicas == 0) continue;
+    gpus.back().update({{"allocated_slices", allocated_slices(gpu)}, {"total_slices", gpu.replicas}});
   }
   return {{"name", node.name},
           {"schedulable", node.schedulable},
           {"gpus", std::move(gpus)},
-          {"unconfirmed", pods_json(node.unconfirmed)}};
+          {"unconfirmed", pods_json(unconfirmed_by_pod(node))}};
 }
 
 }  // namespace
@@ -159,11 +235,13 @@ Json node_json(const NodeOverview& node) {
 void count_by_demands(NodeOverview& node, const std::vector<scheduler::SharingPod>& pods) {
   const kube::NodeReport reported = node.report;
   for (kube::ReportedGpu& gpu : node.report.gpus) {
-    if (gpu.shared) gpu.holders.clear();
+    if (gpu.shared) std::erase_if(gpu.holders, [](const Assignment& each) { return each.portion.is_memory(); });
   }
   for (const scheduler::SharingPod& pod : pods) {
     for (const scheduler::MemoryDemand& demand : pod.demands) {
       const auto gpu = scheduler::confirmed_gpu(reported, pod, demand);
+      // A share from before its GPU's pool changed is among the holders already.
+      if (gpu && !reported.gpus[*gpu].shared) continue;
       const std::size_t slash = pod.name.find('/');
       (gpu ? node.report.gpus[*gpu].holders : node.unconfirmed)
           .push_back({{pod.name.substr(0, slash), pod.name.substr(slash + 1), pod.uid, demand.reported_container.name},
@@ -176,9 +254,12 @@ void count_by_demands(NodeOverview& node, const std::vector<scheduler::SharingPo
 std::string overview_table(const std::vector<NodeOverview>& nodes, bool with_pods) {
   const Tallies tallies = tally_of(nodes);
   const Tally& sum = tallies.cluster;
-  return fmt::format("{}\nAllocated: {} of {} whole GPUs, {} of {} GiB shared\n\n{}{}", aligned_table(gpu_rows(nodes)),
-                     sum.whole_allocated, sum.whole_total, sum.shared_allocated_gib, sum.shared_total_gib,
-                     aligned_table(model_rows(tallies)), with_pods ? "\n" + aligned_table(pod_rows(nodes)) : "");
+  const std::string slices =
+      sum.slices_total != 0 ? fmt::format(", {} of {} time slices", sum.slices_allocated, sum.slices_total) : "";
+  return fmt::format("{}\nAllocated: {} of {} whole GPUs, {} of {} GiB shared{}\n\n{}{}",
+                     aligned_table(gpu_rows(nodes)), sum.whole_allocated, sum.whole_total, sum.shared_allocated_gib,
+                     sum.shared_total_gib, slices, aligned_table(model_rows(tallies)),
+                     with_pods ? "\n" + aligned_table(pod_rows(nodes)) : "");
 }
 
 std::string overview_json(const std::vector<NodeOverview>& nodes) {

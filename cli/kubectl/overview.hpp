@@ -17,7 +17,7 @@ struct NodeOverview {
   std::vector<Assignment> unconfirmed;
 };
 
-// Replaces the holders of the shared GPUs with the demands of `pods`, which is how the extender counts.
+// Replaces the plugin's shares of the shared GPUs with the demands of `pods`, which is how the extender counts.
 void count_by_demands(NodeOverview& node, const std::vector<scheduler::SharingPod>& pods);
 
 std::string overview_table(const std::vector<NodeOverview>& nodes, bool with_pods);

@@ -15,19 +15,21 @@ std::int64_t creation_of(const Json& object) {
       .value_or(0);
 }
 
-void expect_node(const Json& node, ExpectedNodes& nodes) {
+void expect_node(const Json& node, const std::set<std::string>& with_dra, ExpectedNodes& nodes) {
   const Json& metadata = member(node, "metadata");
+  const std::string name(text_member(metadata, "name"));
   ExpectedNode expected{.created_ms = creation_of(node)};
   try {
     expected.address = kube::usage_address_of(node);
     if (!expected.address) {
-      if (!offers_gpus(node) && text_member(member(metadata, "annotations"), kube::kReportAnnotation).empty()) return;
+      const bool has_report = !text_member(member(metadata, "annotations"), kube::kReportAnnotation).empty();
+      if (!offers_gpus(node) && !with_dra.contains(name) && !has_report) return;
       fail("it has GPUs, and no agent of this release with access to the API server");
     }
   } catch (const Error& error) {
     expected.silence = error.what();
   }
-  nodes[std::string(text_member(metadata, "name"))] = std::move(expected);
+  nodes[name] = std::move(expected);
 }
 
 // The last month of the period in which the roster has it.
@@ -45,7 +47,8 @@ std::optional<RosterMonth> last_month_within(const ExpectedNode& node, const usa
 ExpectedNodes find_expected_nodes(kube::ApiClient& api, const std::string& usage_namespace) {
   const auto get = [&](const std::string& path) { return api.get(path); };
   ExpectedNodes nodes;
-  kube::list_in_pages(get, "/api/v1/nodes", [&](const Json& node) { expect_node(node, nodes); });
+  const std::set<std::string> with_dra = nodes_with_dra_gpus(get);
+  kube::list_in_pages(get, "/api/v1/nodes", [&](const Json& node) { expect_node(node, with_dra, nodes); });
   // Only these are trusted: a tenant can make a ConfigMap with any label in a namespace of their own.
   std::set<std::string> namespaces;
   for (const auto& [name, node] : nodes) {

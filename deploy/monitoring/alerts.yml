@@ -40,6 +40,7 @@ groups:
         expr: >-
           rocport_container_gpu_memory_used_bytes > rocport_container_gpu_memory_booked_bytes
           and on (instance, gpu) rocport_gpu_info{pool="shared"}
+          or rocport_container_gpu_share_exceeded == 1
         for: 1m
         labels: {severity: warning}
         annotations:

@@ -19,8 +19,9 @@ namespace {
 constexpr std::chrono::seconds kKubeletWarmUp{10};
 constexpr std::chrono::seconds kLongestCheckpointWrite{3};
 
-bool lacks_any(const std::vector<Assignment>& answer, const std::vector<Assignment>& earlier) {
-  return std::ranges::any_of(earlier, [&](const Assignment& each) { return std::ranges::count(answer, each) == 0; });
+template <typename Grant>
+bool lacks_any(const std::vector<Grant>& answer, const std::vector<Grant>& earlier) {
+  return std::ranges::any_of(earlier, [&](const Grant& each) { return std::ranges::count(answer, each) == 0; });
 }
 
 }  // namespace
@@ -134,7 +135,8 @@ void KubeletWatch::follow_root() {
   resources_ = std::make_unique<PodResources>(folder_);
 }
 
-std::optional<std::vector<Assignment>> KubeletWatch::ask(const GpuNames& gpus, const LivePods& live) {
+std::optional<Grants> KubeletWatch::ask(const GpuNames& gpus, const LivePods& live,
+                                        const std::vector<ClaimingPod>& claiming) {
   if (!present()) return std::nullopt;
   PodListing listing;
   try {
@@ -146,11 +148,43 @@ std::optional<std::vector<Assignment>> KubeletWatch::ask(const GpuNames& gpus, c
   }
   follow_checkpoint();
   add_init_containers(listing, checkpoint_.uids, live);
-  std::vector<Assignment> answer = assignments_of(listing.granted, checkpoint_.uids, gpus);
-  if (std::chrono::steady_clock::now() < doubted_until_ && lacks_any(answer, believed_)) return std::nullopt;
+  Grants answer{assignments_of(listing.granted, checkpoint_.uids, gpus), follow_claims(listing, gpus, claiming)};
+  const auto now = std::chrono::steady_clock::now();
+  if (now < doubted_until_ &&
+      (lacks_any(answer.assignments, believed_.assignments) || lacks_any(answer.claims, believed_.claims))) {
+    return std::nullopt;
+  }
   doubted_until_ = {};
   believed_ = std::move(answer);
-  return lag_.settled(believed_, checkpoint_.uids, std::chrono::steady_clock::now());
+  return Grants{lag_.settled(believed_.assignments, checkpoint_.uids, now), believed_.claims};
+}
+
+// The records are read after the listing, since the driver writes one before the kubelet lists its devices.
+std::vector<ClaimedPart> KubeletWatch::follow_claims(const PodListing& listing, const GpuNames& gpus,
+                                                     const std::vector<ClaimingPod>& claiming) {
+  std::string trouble;
+  try {
+    const auto read = [reader = record_reader_, folder = prepared_claims_folder(folder_)] {
+      return reader->read(folder);
+    };
+    if (auto fresh = reading_records_.run(read, std::chrono::seconds(1))) {
+      records_ = with_listed_records(std::move(*fresh), records_, listing);
+    }
+  } catch (const Error& error) {
+    trouble = error.what();
+  }
+  std::set<std::string> names;
+  for (const auto& [id, name] : gpus) names.insert(name);
+  std::vector<ClaimedPart> parts = claimed_parts(listing, records_, claiming, names);
+  const auto unknown = std::ranges::find_if(parts, [](const ClaimedPart& each) { return !each.portion; });
+  if (unknown == parts.end()) {
+    records_trouble_.clear();
+  } else {
+    records_trouble_.say(fmt::format(
+        "the size of claim {} of pod {} is unknown: {}", unknown->claim, unknown->users.front().qualified_pod(),
+        trouble.empty() ? prepared_claims_folder(folder_) + " has no record of it" : trouble));
+  }
+  return parts;
 }
 
 void KubeletWatch::follow_checkpoint() {

@@ -9,7 +9,8 @@
 
 #include "core/host/paths.hpp"
 #include "core/sys/errand.hpp"
-#include "kube/kubelet/pod_resources.hpp"
+#include "core/sys/output.hpp"
+#include "kube/kubelet/claim_use.hpp"
 
 namespace rocport::kube {
 
@@ -60,6 +61,12 @@ class CheckpointLag {
   PodUids earlier_uids_;
 };
 
+struct Grants {
+  // Through a device plugin.
+  std::vector<Assignment> assignments;
+  std::vector<ClaimedPart> claims;
+};
+
 // Follows what the kubelet has granted, across its restarts.
 class KubeletWatch {
  public:
@@ -72,14 +79,16 @@ class KubeletWatch {
   std::string why_out_of_reach() const;
 
   // Fails while the kubelet does not answer, and gives nothing while its answer is not yet to be believed.
-  std::optional<std::vector<Assignment>> ask(const GpuNames& gpus, const LivePods& live);
+  std::optional<Grants> ask(const GpuNames& gpus, const LivePods& live, const std::vector<ClaimingPod>& claiming);
   bool is_served_by_cdi(const std::string& pod_uid) const { return checkpoint_.served_by_cdi.contains(pod_uid); }
-  // Whether reading the checkpoint hangs. Answers then have no UIDs.
-  bool has_stalled() const { return reading_.has_stalled(); }
+  // Whether reading the checkpoint, or the records of claims, hangs. Answers then lack UIDs, or new claims' portions.
+  bool has_stalled() const { return reading_.has_stalled() || reading_records_.has_stalled(); }
 
  private:
   void follow_root();
   void follow_checkpoint();
+  std::vector<ClaimedPart> follow_claims(const PodListing& listing, const GpuNames& gpus,
+                                         const std::vector<ClaimingPod>& claiming);
 
   const std::vector<std::string> roots_;
   // Both are empty until a kubelet has been found.
@@ -88,7 +97,12 @@ class KubeletWatch {
   Errand<std::optional<std::string>> reading_;
   std::string checkpoint_text_;
   Checkpoint checkpoint_;
-  std::vector<Assignment> believed_;
+  // The errand may outlive us.
+  const std::shared_ptr<PreparedClaimsReader> record_reader_ = std::make_shared<PreparedClaimsReader>();
+  Errand<PreparedClaims> reading_records_;
+  PreparedClaims records_;
+  LogOnce records_trouble_;
+  Grants believed_;
   CheckpointLag lag_;
   std::chrono::steady_clock::time_point doubted_until_;
 };

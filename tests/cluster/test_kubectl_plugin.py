@@ -96,6 +96,52 @@ def test_failures_come_with_kubectls_own_words(plane, arguments, status, message
     assert message in result.stderr
 
 
+def test_slices_claims_and_holders_from_before_a_pool_changed(plane):
+    def gpu(number, pool, *holders, **more):
+        return {"name": f"g{number}", "model": "MI210", "pool": pool, "total_gib": 16, "healthy": True, **more,
+                "holders": [{"pod": f"default/{pod}", "container": "c0", "gib": 16} | rest for pod, rest in holders]}
+
+    gpus = [gpu(0, "sliced", ("a", {"slice_of": 4}), ("b", {"slice_of": 4}), replicas=4),
+            gpu(1, "sliced", ("was-whole", {}), replicas=4), gpu(2, "shared", ("was-sliced", {"slice_of": 2})),
+            gpu(3, "shared", ("c", {"gib": 3, "claim": "common", "other_pods": ["d"]})),
+            gpu(4, "whole", ("was-share", {"gib": 2}))]
+    plane.request("POST", NODES, {"metadata": {"name": "mixed", "annotations": {
+        ANNOTATION: json.dumps({"version": 1, "gpus": gpus})}}})
+    try:
+        plane.request("POST", PODS, pod_object("was-share", 2, node="mixed"))
+        table, overview = (rocport(plane, "mixed", flag).stdout for flag in ("-d", "-ojson"))
+    finally:
+        plane.kubectl("delete", "node", "mixed")
+    assert [" ".join(line.split()) for line in table.splitlines() if line] == [
+        "NODE GPU MODEL POOL ALLOCATED TOTAL STATUS",
+        "mixed g0 MI210 sliced 2 slices 4 slices healthy", "mixed g1 MI210 sliced 4 slices 4 slices healthy",
+        "mixed g2 MI210 shared 16 GiB 16 GiB healthy", "mixed g3 MI210 shared 3 GiB 16 GiB healthy",
+        "mixed g4 MI210 whole 16 GiB 16 GiB healthy",
+        "Allocated: 1 of 1 whole GPUs, 19 of 32 GiB shared, 6 of 8 time slices",
+        "MODEL FREE WHOLE GPUS FREE SHARED LARGEST SHARE FREE SLICES", "MI210 0 of 1 13 of 32 GiB 13 GiB 2 of 8",
+        "NODE GPU POD ALLOCATED CLAIM",
+        "mixed g0 default/a 1/4 of the time -", "mixed g0 default/b 1/4 of the time -",
+        "mixed g1 default/was-whole whole -", "mixed g2 default/was-sliced 1/2 of the time -",
+        "mixed g3 default/c 3 GiB common", "mixed g3 default/d 3 GiB common", "mixed g4 default/was-share 2 GiB -"]
+    assert json.loads(overview)["cluster"]["slices_free"] == 2
+    sliced, _, _, claimed, _ = json.loads(overview)["nodes"][0]["gpus"]
+    assert (sliced["allocated_slices"], sliced["total_slices"], sliced["pods"][0]["slice_of"]) == (2, 4, 4)
+    assert claimed["pods"][1] == {"namespace": "default", "name": "d", "gib": 3, "claims": ["common"]}
+
+
+def test_a_node_with_dra_and_no_agent_is_missed(plane):
+    plane.request("POST", NODES, {"metadata": {"name": "with-dra"}})
+    plane.request("POST", "/apis/resource.k8s.io/v1/resourceslices", {"metadata": {"name": "gpus"}, "spec": {
+        "driver": "gpu.amd.com", "nodeName": "with-dra", "devices": [{"name": "pci-0000-3d-00-0"}],
+        "pool": {"name": "with-dra", "generation": 1, "resourceSliceCount": 1}}})
+    try:
+        assert "with-dra" in rocport(plane).stderr
+        missing = json.loads(rocport(plane, "usage", "--format=json", check=False).stdout)["missing"]
+    finally:
+        plane.kubectl("delete", "node", "with-dra")
+    assert {each["node"]: each["kind"] for each in missing}.get("with-dra") == "silent"
+
+
 def test_a_missing_kubectl_is_named(plane):
     result = plane.host.run("kubectl-rocport", check=False)
     assert result.returncode == 1 and "cannot run kubectl from PATH" in result.stderr

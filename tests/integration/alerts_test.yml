@@ -60,6 +60,9 @@ tests:
       - {series: 'rocport_container_gpu_memory_booked_bytes{instance="a",gpu="g0",pod="exact"}', values: 3x5}
       - {series: 'rocport_container_gpu_memory_used_bytes{instance="a",gpu="g1",pod="alone"}', values: 9x5}
       - {series: 'rocport_container_gpu_memory_booked_bytes{instance="a",gpu="g1",pod="alone"}', values: 8x5}
+      - {series: 'rocport_container_gpu_share_exceeded{instance="a",gpu="g0",namespace="n",pod="greedy",container="c"}', values: 1x5}
+      - {series: 'rocport_container_gpu_share_exceeded{instance="a",gpu="g0",namespace="n",pod="joint",container="c"}', values: 1x5}
+      - {series: 'rocport_container_gpu_share_exceeded{instance="a",gpu="g0",pod="exact"}', values: 0x5}
     alert_rule_test:
       - alertname: GpuMemoryOverrun
         eval_time: 2m
@@ -67,6 +70,10 @@ tests:
           - exp_labels: {severity: warning, instance: a, gpu: g0, namespace: n, pod: greedy, container: c}
             exp_annotations:
               summary: n/greedy (c) uses more of g0 than it booked
+              remedy: Raise its amd.com/gpu-mem, or stop it. Shares are not enforced.
+          - exp_labels: {severity: warning, instance: a, gpu: g0, namespace: n, pod: joint, container: c}
+            exp_annotations:
+              summary: n/joint (c) uses more of g0 than it booked
               remedy: Raise its amd.com/gpu-mem, or stop it. Shares are not enforced.
 
   - interval: 1m

@@ -144,6 +144,18 @@ def test_money_is_exact_and_rounded_once(tmp_path, prices):
     assert costs(seconds, prices("*,0.10"), "--decimals=9") == ["0.100000000"]
 
 
+def test_time_slices_are_exact_fractions_beside_shares_of_the_same_gpu(tmp_path, prices):
+    holdings = [*[Held(0, HOUR, RADEON, "thirds", slice_of=3)] * 3, Held(0, HOUR, RADEON, "share", share_gib=1),
+                Held(0, 256 * HOUR, RADEON, "fine", slice_of=256), Held(0, HOUR, RADEON, "only", slice_of=1),
+                Held(0, 56 * HOUR, EIGHTH, "partition", slice_of=7)]
+    ledger = write_ledger(tmp_path / "slices.db", holdings)
+    assert rows(ledger, prices("*,24"), "--decimals=9") == [
+        ",,fine,1,3600.000,1.000000,24.000000000", ",,only,1,3600.000,1.000000,24.000000000",
+        ",,partition,1,3600.000,1.000000,24.000000000", ",,share,1,150.000,0.041667,1.000000000",
+        ",,thirds,3,3600.000,1.000000,24.000000000"]
+    assert [row.split(",")[1] for row in rows(ledger, "--by=gpu")] == [EIGHTH.name, RADEON.name]
+
+
 def test_random_holdings_cost_what_fractions_say(tmp_path, prices):
     chance = random.Random(1)
     gpus = [Gpu(f"gpu-{gib}", partitions=chance.choice([1, 3, 8]), gib=gib) for gib in (15, 23, 47, 64, 191, 287)]

@@ -93,6 +93,8 @@ class ApiStub:
         answer = self.fault(client.command, client.path)
         if self.token and client.headers["Authorization"] != f"Bearer {self.token}":
             answer = 401, b'{"message": "Unauthorized"}'
+        if answer is None and client.path.startswith("/apis/"):
+            answer = 404, b'{"message": "no such API"}'
         address = urllib.parse.urlsplit(client.path)
         parts, query = address.path.split("/")[3:], dict(urllib.parse.parse_qsl(address.query))
         if answer is None and "watch" not in query:

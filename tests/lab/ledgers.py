@@ -45,6 +45,7 @@ class Held:
     namespace_labels: dict[str, str] | None = None
     usable: bool = True
     busy: int | str = ""
+    slice_of: int = 0
 
 
 def write_ledger(path: Path, holdings: Iterable[Held], node: str = "node-1") -> Path:
@@ -54,7 +55,7 @@ def write_ledger(path: Path, holdings: Iterable[Held], node: str = "node-1") -> 
                                    held.ending, held.name, held.image, held.owner,
                                    *("" if each is None else json.dumps(each)
                                      for each in (held.pod_labels, held.namespace_labels)),
-                                   int(held.usable), held.busy]))
+                                   int(held.usable), held.busy, held.slice_of]))
              for place, held in enumerate(holdings))
     subprocess.run([BUILD / "tests/fill-ledger", path, node], input="\x1e".join(lines).encode(), check=True)
     return path

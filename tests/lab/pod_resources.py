@@ -3,7 +3,7 @@
 import json
 import threading
 import uuid
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import Any
@@ -26,6 +26,21 @@ class Grant:
     namespace: str = "default"
     resource: str = "amd.com/gpu"
     uid: str = field(default_factory=lambda: str(uuid.uuid4()))
+    # The stable names of the GPUs in each ResourceClaim that it uses.
+    claims: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+def time_slices(pod: str, gpus: Sequence[str], number: int, replicas: int) -> Grant:
+    return Grant(pod, [f"{gpu}_slice{number}of{replicas}" for gpu in gpus])
+
+
+def record_claim(host: Host, name: str, first: Grant, *devices: Mapping[str, object]) -> None:
+    """Leaves the record that rocport-dra makes when it prepares a claim for its `first` pod."""
+    uid = str(uuid.uuid4())
+    new = host.write(f"{KUBELET}/plugins/gpu.amd.com/claims/.new", json.dumps({
+        "version": 1, "uid": uid, "namespace": first.namespace, "name": name, "pods": {first.uid: first.pod},
+        "devices": [{"request": "gpu", **device} for device in devices]}))
+    new.rename(new.with_name(uid))
 
 
 def share(pod: str, gpu: str, units: range, **more: Any) -> Grant:
@@ -45,6 +60,9 @@ def _answer(grants: Sequence[Grant]) -> bytes:
     for grant in grants:
         # As the kubelet does, one entry for each id.
         devices = b"".join(_field(2, _field(1, grant.resource) + _field(2, each)) for each in grant.ids)
+        for claim, gpus in grant.claims.items():
+            devices += _field(5, _field(2, claim) + b"".join(
+                _field(4, _field(2, "gpu.amd.com") + _field(4, gpu.replace(".", "-"))) for gpu in gpus))
         key = grant.pod, grant.namespace
         pods[key] = pods.get(key, b"") + _field(3, _field(1, grant.container) + devices)
     return b"".join(_field(1, _field(1, pod) + _field(2, namespace) + rest) for (pod, namespace), rest in pods.items())

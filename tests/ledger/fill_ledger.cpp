@@ -36,6 +36,7 @@ usage::UsageInterval interval_of_line(std::string_view line, const std::string& 
     const std::int64_t length_ms = interval.until.steady_ms - interval.since.steady_ms;
     interval.activity = {length_ms * *busy / 100, length_ms};
   }
+  if (const unsigned slices = size()) interval.assignment.portion = Portion::time_slice(slices);
   return interval;
 }
 

@@ -3,6 +3,7 @@
 #include "agent/labels/labels.hpp"
 #include "agent/labels/product.hpp"
 #include "agent/metrics/memory_use.hpp"
+#include "agent/tenants.hpp"
 #include "tests/unit/cards.hpp"
 #include "tests/unit/property.hpp"
 
@@ -60,6 +61,37 @@ TEST_CASE("a gfx target tells the family, or nothing") {
   CHECK(family_of_target("gfx1201") == "GC_12_0_0");
   CHECK(family_of_target("gfx1036").empty());
   CHECK(family_of_target("").empty());
+}
+
+TEST_CASE("the users of a claim have its share between them") {
+  const Holder one{"n", "one", "1", "main"};
+  const Holder two{"n", "two", "2", "main"};
+  NodeState state{.claims = {{"common", "gpu", 0, Portion::memory(4), false, {one, two}}}};
+  const auto overruns = [&](std::uint64_t first_gib, std::uint64_t second_gib) {
+    state.tenants = tenants_of({}, state.claims, {});
+    REQUIRE(state.tenants.size() == 2);
+    state.tenants[0].used_bytes = first_gib << kGibShift;
+    state.tenants[1].used_bytes = second_gib << kGibShift;
+    judge_joint_use(state);
+    return fmt::format("{:d}{:d}", state.tenants[0].overruns(), state.tenants[1].overruns());
+  };
+  CHECK(overruns(4, 0) == "00");
+  CHECK(overruns(3, 1) == "00");
+  CHECK(overruns(3, 2) == "10");
+  CHECK(overruns(3, 3) == "11");
+  CHECK(overruns(0, 5) == "01");
+  SECTION("and a second share adds to it") {
+    state.claims.push_back({"own", "gpu", 0, Portion::memory(2), false, {one}});
+    CHECK(overruns(6, 0) == "00");
+    CHECK(overruns(2, 4) == "00");
+    CHECK(overruns(5, 2) == "10");
+    CHECK(overruns(0, 5) == "01");
+  }
+  SECTION("but a container that may have more is never above it, nor puts another there") {
+    const bool admin = GENERATE(false, true);
+    state.claims.push_back({"more", "gpu", 0, admin ? std::optional(Portion::memory(1)) : std::nullopt, admin, {one}});
+    CHECK(overruns(99, 4) == "00");
+  }
 }
 
 TEST_CASE("memory goes to one certain tenant or to none") {

@@ -22,7 +22,7 @@ struct Bill {
   std::vector<usage::Lapse> lapses;
 };
 
-// An agent, its ledger and a clock. "whole" and "other" are whole GPUs; "shared" offers 16 GiB.
+// An agent, its ledger and a clock. "whole" and "other" are whole GPUs; "shared" offers 16 GiB, "sliced" 4 slices.
 class Books {
  public:
   Books() {
@@ -34,7 +34,8 @@ class Books {
     tracker_ = Tracker(parse_tracker_state(tracker_text(tracker_.state()), "state"), boot_id, "node");
     tracker_.set_gpus({{"whole", {.name = "whole", .model = "M", .device_id = "1", .gib = 16}},
                        {"other", {.name = "other", .model = "M", .device_id = "1", .gib = 16}},
-                       {"shared", {.name = "shared", .model = "M", .device_id = "1", .gib = 16, .shared = true}}});
+                       {"shared", {.name = "shared", .model = "M", .device_id = "1", .gib = 16, .shared = true}},
+                       {"sliced", {.name = "sliced", .model = "M", .device_id = "1", .gib = 16, .replicas = 4}}});
   }
 
   // Each of these shows at the next look.
@@ -45,6 +46,10 @@ class Books {
   }
   void stop(const std::string& run) { stopped_.insert(run); }
   void kubelet_lists(std::optional<std::vector<Assignment>> assignments) { assignments_ = std::move(assignments); }
+  void kubelet_lists_claims(std::vector<ClaimedPart> claims) {
+    kubelet_lists(std::vector<Assignment>());
+    claims_ = std::move(claims);
+  }
   // The API server says that the pod's container has started just now.
   void started(const std::string& name, const std::string& uid) {
     pods_[uid] = {"team", name, {}, {{"main", {"image", now().wall_ms}}}, false, true};
@@ -57,7 +62,10 @@ class Books {
     }
     tracker_.begin_look(now(), ended);
     for (const auto& [run, holding] : std::exchange(new_runs_, {})) tracker_.add_run(holding, !stopped_.contains(run));
-    if (assignments_) tracker_.set_assignments(*assignments_, now());
+    if (assignments_) {
+      tracker_.set_assignments(*assignments_, now());
+      tracker_.set_claims(claims_, now());
+    }
     tracker_.describe_pods(pods_, true);
     tracker_.end_look();
   }
@@ -114,6 +122,7 @@ class Books {
   std::map<std::string, Holding> new_runs_;
   std::set<std::string> stopped_;
   std::optional<std::vector<Assignment>> assignments_;
+  std::vector<ClaimedPart> claims_;
   PodsByUid pods_;
 };
 
@@ -121,6 +130,144 @@ using Assignments = std::vector<Assignment>;
 
 Assignment pod(const std::string& name, const std::string& uid, const std::string& gpu = "whole", unsigned gib = 0) {
   return {{"team", name, uid, "main"}, gpu, usage::portion_of_stored(gib)};
+}
+
+// Each pod's UID is its name.
+ClaimedPart claim_of(const std::vector<std::string>& pods, const std::string& gpu = "whole",
+                     std::optional<Portion> portion = Portion()) {
+  ClaimedPart part{.claim = "claim", .gpu = gpu, .portion = portion};
+  for (const std::string& name : pods) part.users.push_back({"team", name, name, "main"});
+  return part;
+}
+
+TEST_CASE("a time slice is billed as it was granted, across a restart") {
+  Books books;
+  books.start("unlisted", {"sliced"}, "x");
+  books.kubelet_lists(Assignments{{{"team", "p", "u", "main"}, "sliced", Portion::time_slice(4)},
+                                  {{"team", "p", "u", "main"}, "whole", Portion::time_slice(2)}});
+  books.watch(9);
+  CHECK(books.tracker().gpu_seconds().at("sliced") == 4);
+  books.kubelet_lists(std::nullopt);
+  books.restart();
+  books.look();
+  CHECK(books.bill() == "/uid:x/unlisted 1 2.25; team/p/main 2 6");
+}
+
+TEST_CASE("a claim is billed once, and passes to the next pod with no gap") {
+  Books books;
+  books.tracker().expect_kubelet();
+  const std::string first = books.start("1", {"whole"}, "z");
+  books.started("z", "z");
+  books.kubelet_lists_claims({claim_of({"z"})});
+  books.watch(3);
+  // Its run is in the ledger before the kubelet lists it.
+  books.start("2", {"whole"}, "a");
+  books.watch(2);
+  books.write();
+  books.kubelet_lists_claims({claim_of({"a", "z"})});
+  books.watch(6);
+  CHECK(books.tracker().gpu_seconds().at("whole") == 10);
+  books.stop(first);
+  SECTION("under the agent's eyes") {
+    books.kubelet_lists_claims({claim_of({"a"})});
+    books.watch(20);
+  }
+  SECTION("while the agent is away") {
+    books.restart();
+    books.pass(19);
+    books.kubelet_lists_claims({claim_of({"a"})});
+    books.look();
+  }
+  SECTION("while the kubelet is silent") {
+    books.kubelet_lists(std::nullopt);
+    books.watch(19);
+    books.kubelet_lists_claims({claim_of({"a"})});
+    books.look();
+  }
+  CHECK(books.bill() == "team/a/main 1 20; team/z/main 1 10");
+}
+
+TEST_CASE("a pod that takes up a claim while the agent is away pays from its own start") {
+  Books books;
+  books.kubelet_lists_claims({claim_of({"old"})});
+  books.watch(4);
+  books.restart();
+  books.pass(100);
+  books.start("1", {"whole"}, "early");
+  books.pass(10);
+  books.start("2", {"whole"}, "also");
+  books.pass(10);
+  books.kubelet_lists_claims({claim_of({"also", "early"})});
+  books.look();
+  CHECK(books.bill() == "team/early/main 1 20; team/old/main 1 3");
+}
+
+TEST_CASE("a claim's container is followed while the kubelet is silent") {
+  Books books;
+  const std::string run = books.start("1", {"whole"}, "p");
+  books.kubelet_lists_claims({claim_of({"p"})});
+  books.watch(2);
+  books.kubelet_lists(std::nullopt);
+  books.watch(9);
+  books.stop(run);
+  books.watch(20);
+  CHECK(books.bill() == "team/p/main 1 10");
+}
+
+TEST_CASE("admin access is not billed, nor is a later pod whose UID is unknown") {
+  Books books;
+  books.tracker().expect_kubelet();
+  books.start("stranger", {"whole"}, "x");
+  books.kubelet_lists_claims({});
+  books.watch(8);
+  books.start("1", {"other"}, "admin");
+  books.start("2", {"whole"}, "later");
+  books.watch(2);
+  ClaimedPart admin = claim_of({"admin"}, "other");
+  admin.admin_access = true;
+  ClaimedPart common = claim_of({"first", "later"});
+  common.users[1].pod_uid = "";
+  books.kubelet_lists_claims({admin, common});
+  books.watch(11);
+  CHECK(books.tracker().gpu_seconds().at("other") == 0);
+  CHECK(books.bill() == "/uid:x/stranger 1 20; team/first/main 1 10");
+}
+
+TEST_CASE("a claim with no record counts as the least that it can be, until there is one") {
+  Books books;
+  books.kubelet_lists_claims({claim_of({"p"}, "shared", std::nullopt)});
+  books.watch(17);
+  CHECK(books.bill() == "team/p/main 1 1");
+  ClaimedPart part = claim_of({"p"}, "shared", Portion::memory(8));
+  part.admin_access = GENERATE(false, true);
+  books.kubelet_lists_claims({part});
+  books.watch(2);
+  if (!part.admin_access) books.kubelet_lists_claims({claim_of({"p"}, "shared", std::nullopt)});
+  books.watch(2);
+  CHECK(books.bill() == (part.admin_access ? "" : "team/p/main 1 10"));
+}
+
+TEST_CASE("a claim's time adds up, however its pods come and go") {
+  check_property("any comings and goings", [] {
+    Books books;
+    std::map<std::string, std::string> runs;
+    const int seconds = *rc::gen::inRange(2, 30);
+    for (int second = 0; second < seconds; ++second) {
+      if (runs.size() > 1 && *rc::gen::inRange(0, 3) == 0) books.stop(runs.extract(runs.begin()).mapped());
+      if (runs.empty() || *rc::gen::inRange(0, 3) == 0) {
+        const std::string name = fmt::format("{}-{}", *rc::gen::inRange(0, 9), second);
+        runs[name] = books.start(name, {"shared"}, name);
+      }
+      std::vector<std::string> pods;
+      for (const auto& [name, run] : runs) pods.push_back(name);
+      if (*rc::gen::inRange(0, 5) == 0) books.restart();
+      ClaimedPart second_share = claim_of(pods, "shared", Portion::memory(6));
+      second_share.number = 1;
+      books.kubelet_lists_claims({claim_of(pods, "shared", Portion::memory(2)), second_share});
+      books.watch(1);
+    }
+    RC_ASSERT(books.report().total.held.milliseconds == (seconds - 1) * 500U);
+  });
 }
 
 TEST_CASE("a container is billed for each of its GPUs from its start to its end") {
@@ -437,7 +584,7 @@ TEST_CASE("partitions and shares are measured against the whole card and the mem
   const usage::UsageInterval slice{.assignment = {.portion = Portion::time_slice(4)},
                                    .gpu = gpus.at(partition(0).name)};
   CHECK(slice.fraction() == 0.0625);
-  CHECK_FAILS(tracker_text({.intervals = {slice}}), "cannot hold a time slice");
+  CHECK(parse_tracker_state(tracker_text({.intervals = {slice}}), "state").intervals.at(0).fraction() == 0.0625);
   CHECK(gpus.at(partition(0).name).model == "0x74a1");
 }
 

@@ -1,3 +1,4 @@
+#include "core/sys/text.hpp"
 #include "kube/api/access.hpp"
 #include "kube/fit.hpp"
 #include "kube/node_report.hpp"
@@ -46,6 +47,27 @@ TEST_CASE("a node report has a fixed form, whatever the order of its holders") {
                 R"({"pod":"x/b","container":"c","gib":2}]},{"name":"g1","model":"","pool":"whole","total_gib":64,)"
                 R"("free_gib":64,"healthy":true,"holders":[]}]})");
   CHECK(read_node_report(text) == report);
+}
+
+TEST_CASE("a node report keeps each portion as it was granted, and has a claim as one holder") {
+  NodeReport report{{{"g", "m", true, 16}, {"g", "m", false, 16}, {.name = "g", .total_gib = 16, .replicas = 4}}};
+  for (ReportedGpu& gpu : report.gpus) {
+    for (const Portion portion : {Portion(), Portion::memory(16), Portion::memory(2), Portion::time_slice(3)}) {
+      gpu.holders.push_back({{"n", std::to_string(gpu.holders.size()), "", "c"}, "g", portion});
+    }
+  }
+  CHECK(read_node_report(write_node_report(report)) == report);
+
+  ClaimedPart part{"claim", "g", 0, Portion::memory(3), false, {{"n", "a", "", "c"}, {"n", "b"}}};
+  report = {{{.name = "g", .shared = true, .total_gib = 16, .claims = {part}}}};
+  CHECK(read_node_report(write_node_report(report)) == report);
+  CHECK(contains(write_node_report(report),
+                 R"("free_gib":13,"healthy":true,"holders":[{"pod":"n/a","container":"c","gib":3,"claim":"claim",)"
+                 R"("other_pods":["b"]}])"));
+
+  for (int pod = 0; pod < 100; ++pod) part.users.push_back({"n", fmt::format("{:0250}", pod)});
+  report.gpus[0].claims.assign(32, part);
+  CHECK(write_node_report(report).size() < 4096);
 }
 
 TEST_CASE("a node report that cannot be trusted is refused") {

@@ -44,7 +44,7 @@ rules:
     {{- end }}
     {{- $kinds := list "device-id" "product-name" "vram" "simd-count" "cu-count" "family" "gfx-target" "firmware"
           "driver-version" "driver-src-version" "rocm-version" "compute-memory-partition"
-          "compute-partitioning-supported" "memory-partitioning-supported" }}
+          "compute-partitioning-supported" "memory-partitioning-supported" "sharing" "replicas" }}
     - expression: >-
         variables.changed_labels.all(key, key.matches("^(beta[.])?amd[.]com/gpu[.]({{ join "|" $kinds }})([.]|$)"))
       message: the agent may change only its own labels

@@ -53,6 +53,7 @@ rules:
   {{- else }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - {apiGroups: [resource.k8s.io], resources: [resourceslices], verbs: [list]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
