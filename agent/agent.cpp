@@ -59,7 +59,8 @@ Agent::Agent(const HostPaths& paths, const AgentOptions& options, Tasks& tasks, 
                        {paths, options.firmware},
                        MemoryUse(paths)}),
       activity_(paths),
-      ledger_(paths, options.node_name) {}
+      ledger_(paths, options.node_name),
+      guard_(paths, tasks) {}
 
 template <typename Result>
 std::optional<Result> Agent::run(const std::string& task, Errand<Result>& errand, const std::function<Result()>& work) {
@@ -75,9 +76,11 @@ std::optional<Result> Agent::run(const std::string& task, Errand<Result>& errand
 }
 
 void Agent::follow_hardware() {
+  const bool late = health_.is_outstanding();
   const auto fresh = run("health", health_, {[tools = tools_] { return tools->monitor.refresh(); }});
   if (fresh && (*fresh)->gpus.size() != node_->gpus.size()) log_event("watching {} GPUs", (*fresh)->gpus.size());
   node_ = fresh.value_or(node_);
+  node_is_current_ = fresh && !late;
   tasks_.report("settings", node_->settings_trouble);
   // What cannot be read is no reason to withdraw anything.
   const bool known = tasks_.report("inventory", node_->inventory_trouble) && fresh;
@@ -104,10 +107,15 @@ void Agent::follow_hardware() {
 }
 
 NodeState Agent::follow_tenants() {
-  if (auto fresh = cluster_ != nullptr ? cluster_->ask_kubelet(*node_) : std::nullopt) {
+  const Clock::time_point began = Clock::now();
+  auto fresh = cluster_ != nullptr ? cluster_->ask_kubelet(*node_) : std::nullopt;
+  const bool answered = fresh.has_value();
+  if (fresh) {
     pods_ = fresh->assignments;
+    entitlements_ = entitlements_of(*fresh);
     ledger_.report_pods(std::move(*fresh));
   }
+  stop_overruns(began, answered);
   if (cluster_ != nullptr) cluster_->publish(*node_, labels_, pods_);
   NodeState state{node_, ledger_.status()};
   tasks_.note_stall("ledger", state.ledger.stalled);
@@ -122,6 +130,7 @@ NodeState Agent::follow_tenants() {
                         return state;
                       }});
   if (measured && !late) state = std::move(*measured);
+  state.overrun_stops = guard_.stops();
   warn_of(state);
   patience_ = kErrandPatience;
   return state;
@@ -129,6 +138,13 @@ NodeState Agent::follow_tenants() {
 
 bool Agent::shares_gpus() const {
   return pods_ && std::ranges::any_of(node_->gpus, &node::GpuStatus::is_shared);
+}
+
+void Agent::stop_overruns(Clock::time_point began, bool answered) {
+  OverrunGuard::Round round{node_, entitlements_, began};
+  if (!node_is_current_) round.doubt = "the GPUs were not read in time";
+  if (!answered) round.doubt = "the kubelet does not answer";
+  for (PodWarning& stop : guard_.look(std::move(round))) tell(std::move(stop));
 }
 
 void Agent::warn_of(const NodeState& state) {
@@ -155,9 +171,12 @@ void Agent::warn(PodWarning warning) {
   const Holder& holder = warning.holder;
   const std::string key =
       fmt::format("{}/{}/{}/{}", warning.reason, holder.qualified_pod(), holder.pod_uid, holder.container);
-  if (!warned_.emplace(key, Clock::now()).second) return;
+  if (warned_.emplace(key, Clock::now()).second) tell(std::move(warning));
+}
+
+void Agent::tell(PodWarning warning) {
   log_line(warning.message);
-  if (cluster_ != nullptr && !holder.pod.empty()) cluster_->warn(std::move(warning));
+  if (cluster_ != nullptr && !warning.holder.pod.empty()) cluster_->warn(std::move(warning));
 }
 
 }  // namespace rocport::agent

@@ -9,6 +9,7 @@
 #include "agent/cluster_link.hpp"
 #include "agent/labels/card_info.hpp"
 #include "agent/metrics/memory_use.hpp"
+#include "agent/overrun/guard.hpp"
 #include "cdi/spec.hpp"
 #include "cdi/writer.hpp"
 #include "core/sys/errand.hpp"
@@ -52,8 +53,11 @@ class Agent {
 
   template <typename Result>
   std::optional<Result> run(const std::string& task, Errand<Result>& errand, const std::function<Result()>& work);
+  void stop_overruns(Clock::time_point began, bool answered);
   void warn_of(const NodeState& state);
+  // Not again while the same trouble lasts.
   void warn(PodWarning warning);
+  void tell(PodWarning warning);
 
   const std::string feature_file_;
   Tasks& tasks_;
@@ -68,10 +72,14 @@ class Agent {
   std::chrono::milliseconds patience_{3000};
   ActivitySampler activity_;
   LedgerThread ledger_;
+  OverrunGuard guard_;
   std::shared_ptr<const node::NodeSnapshot> node_ = std::make_shared<node::NodeSnapshot>();
+  // Whether the last attempt at a snapshot gave one in time.
+  bool node_is_current_ = false;
   std::optional<Labels> labels_;
   // The last that the kubelet gave.
   std::optional<std::vector<Assignment>> pods_;
+  std::vector<Assignment> entitlements_;
   std::map<std::string, Clock::time_point> warned_;
 };
 

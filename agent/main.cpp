@@ -83,9 +83,9 @@ void run_agent(AgentOptions options) {
   const http::Listener listener = http::listen_on(options.listen);
   options.port = parse_number<unsigned>(listener.address.substr(listener.address.rfind(':') + 1)).value_or(0);
   options.login = start_login(options);
-  node::confine_service();
-
   const HostPaths paths;
+  confine_agent(paths);
+
   // The migration sorts on disk, and a pod can write nowhere else.
   setenv("SQLITE_TMPDIR", paths.state.c_str(), 0);
   Tasks tasks;

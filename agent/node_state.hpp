@@ -26,6 +26,8 @@ struct NodeState {
   std::vector<Tenant> tenants;
   // By Gpu::name: of all compute processes, in containers or not.
   std::map<std::string, std::uint64_t> used_bytes;
+  // By Gpu::name: the containers that were ended for an overrun.
+  std::map<std::string, std::uint64_t> overrun_stops;
 };
 
 }  // namespace rocport::agent

@@ -4,6 +4,7 @@
 
 #include "core/holdings/holder_text.hpp"
 #include "core/sys/json.hpp"
+#include "core/sys/text.hpp"
 #include "usage/period.hpp"
 
 namespace rocport::agent {
@@ -28,6 +29,13 @@ std::string labels_json(const Json& metadata) {
 bool asks_for_gpus(const Json& container) {
   const auto limits = member(member(container, "resources"), "limits").items();
   return std::any_of(limits.begin(), limits.end(), [](const auto& each) { return each.key().starts_with("amd.com/"); });
+}
+
+// The API server writes 1000 as "1k".
+unsigned asked_gib(const Json& container) {
+  const std::string_view limit = text_member(member(member(container, "resources"), "limits"), "amd.com/gpu-mem");
+  const unsigned unit = limit.ends_with('k') ? 1000 : limit.ends_with("Ki") ? 1024 : 1;
+  return unit * parse_number<unsigned>(limit.substr(0, limit.find_first_of("kK"))).value_or(0);
 }
 
 // A container that the runtime could not start has no start, or one in 1970.
@@ -56,6 +64,7 @@ std::optional<PodFacts> facts_of_pod(const Json& pod) {
       if (!asks_for_gpus(container)) continue;
       facts.containers[std::string(text_member(container, "name"))].image =
           holder_text(text_member(container, "image"));
+      facts.containers[std::string(text_member(container, "name"))].asked_gib = asked_gib(container);
     }
   }
   for (const char* list : {"initContainerStatuses", "containerStatuses"}) {

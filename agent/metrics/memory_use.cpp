@@ -49,6 +49,8 @@ std::string kubelet_mounts(std::string_view mountinfo) {
   return kept;
 }
 
+}  // namespace
+
 ProcessPlace read_place(const HostPaths& paths, pid_t pid) {
   ProcessPlace place;
   try {
@@ -59,8 +61,6 @@ ProcessPlace read_place(const HostPaths& paths, pid_t pid) {
   }
   return place;
 }
-
-}  // namespace
 
 Tenant* tenant_of(std::vector<Tenant>& tenants, std::string_view gpu, const ProcessPlace& place) {
   Tenant* found = nullptr;
@@ -78,7 +78,7 @@ void MemoryUse::add_to(NodeState& state) {
     const auto gpu = std::ranges::find_if(state.node->gpus, [&](const node::GpuStatus& each) {
       return each.gpu.kfd_gpu_id == use.kfd_gpu_id && each.is_present();
     });
-    if (gpu == state.node->gpus.end()) continue;
+    if (gpu == state.node->gpus.end() || use.has_wrapped()) continue;
     state.used_bytes[gpu->gpu.name] += use.bytes;
     places_.insert(known.extract(use.pid));
     if (!places_.contains(use.pid)) places_[use.pid] = read_place(paths_, use.pid);

@@ -19,6 +19,9 @@ struct ProcessPlace {
   std::string mounts;
 };
 
+// Empty for a process that has ended.
+ProcessPlace read_place(const HostPaths& paths, pid_t pid);
+
 // The one tenant of `gpu` that the process belongs to; null if there is none, or no telling which.
 Tenant* tenant_of(std::vector<Tenant>& tenants, std::string_view gpu, const ProcessPlace& place);
 

@@ -165,6 +165,10 @@ void add_gpu(Exposition& out, const node::GpuStatus& gpu, const NodeState& state
   out.add({"gpu_memory_booked_bytes", "Memory that containers have booked."}, own, held_whole ? size : shares);
   out.add({"gpu_memory_used_bytes", "Memory that compute processes hold, in containers or not."}, own,
           state.used_bytes.contains(gpu.gpu.name) ? static_cast<double>(state.used_bytes.at(gpu.gpu.name)) : 0);
+  if (const auto stops = state.overrun_stops.find(gpu.gpu.name); gpu.is_shared()) {
+    out.add({"gpu_overrun_stops_total", "Containers that were ended for staying above their memory share."}, own,
+            stops != state.overrun_stops.end() ? static_cast<double>(stops->second) : 0);
+  }
 
   const auto seconds = state.ledger.gpu_seconds.find(gpu.gpu.name);
   out.add({"gpu_held_seconds_total", "GPU-seconds of all holders; a share or a partition counts as its fraction."}, own,

@@ -11,6 +11,8 @@ struct ContainerFacts {
   std::string image;
   // Its latest start; 0 if it has had none.
   std::int64_t started_ms = 0;
+  // Its amd.com/gpu-mem.
+  unsigned asked_gib = 0;
 };
 
 // What the API server tells of a pod.

@@ -23,6 +23,9 @@ struct Policy {
   std::optional<unsigned> reserve_gib;
   // How many time slices it has. It is 1 unless the GPU is shared by time.
   unsigned replicas = 1;
+  // Whether the agent ends a container that stays above its memory share, and after how long.
+  bool stops_overruns = false;
+  unsigned overrun_grace_seconds = 30;
 };
 
 // One [[pool]] table.

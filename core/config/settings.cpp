@@ -54,6 +54,20 @@ class Section {
   std::string_view file_;
 };
 
+void parse_overrun_keys(const Section& section, Policy& policy) {
+  const bool by_memory = policy.sharing == Sharing::memory;
+  constexpr std::string_view an_action = R"("report" or "stop", in a pool with share = "memory")";
+  if (const auto action = section.get<std::string>("on_overrun", an_action)) {
+    if ((action != "report" && action != "stop") || !by_memory) section.refuse_value("on_overrun", an_action);
+    policy.stops_overruns = action == "stop";
+  }
+  constexpr std::string_view a_grace = R"(a whole number from 1 to 86400, in a pool with share = "memory")";
+  if (const auto grace = section.get<std::int64_t>("overrun_grace_seconds", a_grace)) {
+    if (*grace < 1 || *grace > 86400 || !by_memory) section.refuse_value("overrun_grace_seconds", a_grace);
+    policy.overrun_grace_seconds = *grace;
+  }
+}
+
 Pool parse_pool(const toml::table& table, std::string_view file) {
   const Section section(table, file, {kPoolKeys.begin(), kPoolKeys.end()});
   Pool pool;
@@ -88,6 +102,7 @@ Pool parse_pool(const toml::table& table, std::string_view file) {
   if (replicas.has_value() != by_time || (replicas && (*replicas < 1 || *replicas > kMostReplicas))) {
     section.refuse_value("replicas", a_count);
   }
+  parse_overrun_keys(section, pool.policy);
   return pool;
 }
 

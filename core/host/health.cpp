@@ -33,12 +33,11 @@ ErrorCounts read_uncorrectable(const std::string& ras_folder, const ErrorCounts&
   return counts;
 }
 
-// The driver has no reset counter, but while it resets a GPU it refuses sensor reads with one of these.
+}  // namespace
+
 bool refuses_sensor_reads(const std::string& device) {
   return !read_attribute(device + "/gpu_busy_percent") && (errno == EPERM || errno == EBUSY);
 }
-
-}  // namespace
 
 std::string_view fault_name(Fault fault) {
   switch (fault) {

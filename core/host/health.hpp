@@ -25,6 +25,9 @@ struct Health {
   bool healthy() const { return fault == Fault::none; }
 };
 
+// The driver has no reset counter, but while it resets a card it refuses sensor reads. `device` is the card's folder.
+bool refuses_sensor_reads(const std::string& device);
+
 // An ordinary reset is over well within this.
 constexpr std::chrono::seconds kLastingReset{20};
 

@@ -16,6 +16,9 @@ struct VramUse {
   // Matches Gpu::kfd_gpu_id.
   unsigned kfd_gpu_id = 0;
   std::uint64_t bytes = 0;
+
+  // On an APU the driver can subtract what it never added.
+  bool has_wrapped() const { return bytes >> 63U != 0; }
 };
 
 // From KFD's per-process files, in order of pid and without zeros. These are software counters: no GPU wakes.

@@ -11,6 +11,7 @@ namespace rocport::inline core {
 // System calls that glibc 2.28 and the kernel headers of its time do not know. Since Linux 5.1 a new call has one
 // number on x86-64 and arm64.
 namespace new_call {
+inline constexpr long kPidfdSendSignal = 424;
 inline constexpr long kOpenTree = 428;
 inline constexpr long kMoveMount = 429;
 inline constexpr long kFsopen = 430;

@@ -14,6 +14,7 @@
 #include <vector>
 
 #include "core/sys/error.hpp"
+#include "core/sys/new_calls.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 
@@ -31,18 +32,21 @@ constexpr std::string_view kForbiddenCalls =
     "init_module finit_module delete_module kexec_load kexec_file_load reboot swapon swapoff acct "
     "add_key request_key keyctl settimeofday clock_settime iopl ioperm";
 
-void drop_capabilities() {
-  const std::unique_ptr<std::remove_pointer_t<cap_t>, int (*)(void*)> sets(cap_get_proc(), cap_free);
-  if (!sets) fail_errno("cannot read this process's capabilities");
-  for (cap_value_t capability = 0; capability < cap_max_bits(); ++capability) {
-    cap_set_flag(sets.get(), CAP_INHERITABLE, 1, &capability, CAP_CLEAR);
-    // This needs CAP_SETPCAP. Without it the bounding set stays, and the seccomp filter's no_new_privs makes it
-    // useless.
-    cap_drop_bound(capability);
-    cap_set_flag(sets.get(), CAP_EFFECTIVE, 1, &capability, CAP_CLEAR);
-    cap_set_flag(sets.get(), CAP_PERMITTED, 1, &capability, CAP_CLEAR);
-  }
-  if (cap_set_proc(sets.get()) != 0) fail_errno("cannot drop capabilities");
+using Capabilities = std::unique_ptr<std::remove_pointer_t<cap_t>, int (*)(void*)>;
+
+// This thread has CAP_KILL in `sets`, and no other capability.
+void have_only_kill(std::initializer_list<cap_flag_t> sets) {
+  const Capabilities wanted(cap_init(), cap_free);
+  const cap_value_t kill = CAP_KILL;
+  for (const cap_flag_t set : sets) cap_set_flag(wanted.get(), set, 1, &kill, CAP_SET);
+  if (cap_set_proc(wanted.get()) != 0) fail_errno("cannot change this process's capabilities");
+}
+
+void drop_capabilities(Keep keep) {
+  // This needs CAP_SETPCAP. Without it the bounding set stays, and the seccomp filter's no_new_privs makes it useless.
+  for (cap_value_t capability = 0; capability < cap_max_bits(); ++capability) cap_drop_bound(capability);
+  if (keep == Keep::killing && may_kill()) return have_only_kill({CAP_PERMITTED});
+  have_only_kill({});
 }
 
 void forbid_system_calls(std::string_view names) {
@@ -101,14 +105,33 @@ bool Service::wait(std::chrono::milliseconds longest, std::initializer_list<int>
   return false;
 }
 
-void confine_service() {
-  drop_capabilities();
+void confine_service(Keep keep) {
+  drop_capabilities(keep);
   forbid_system_calls(fmt::format("execve execveat {}", kForbiddenCalls));
 }
 
 void confine_helper() {
-  drop_capabilities();
+  drop_capabilities(Keep::nothing);
   forbid_system_calls(kForbiddenCalls);
+}
+
+bool may_kill() {
+  const Capabilities sets(cap_get_proc(), cap_free);
+  cap_flag_value_t value = CAP_CLEAR;
+  return sets && cap_get_flag(sets.get(), CAP_KILL, CAP_PERMITTED, &value) == 0 && value == CAP_SET;
+}
+
+void give_up_killing() {
+  have_only_kill({});
+}
+
+bool kill_process(const Fd& pidfd) {
+  have_only_kill({CAP_PERMITTED, CAP_EFFECTIVE});
+  const int cause = syscall(new_call::kPidfdSendSignal, pidfd.get(), SIGKILL, nullptr, 0) == 0 ? 0 : errno;
+  have_only_kill({CAP_PERMITTED});
+  errno = cause;
+  if (cause != 0 && cause != ESRCH) fail_errno("cannot send SIGKILL");
+  return cause == 0;
 }
 
 }  // namespace rocport::node

@@ -33,11 +33,20 @@ class Service {
   std::chrono::milliseconds feeding_interval_{0};
 };
 
+// With `killing`, a daemon that has CAP_KILL keeps it. It is in effect only within kill_process().
+enum class Keep { nothing, killing };
+
 // Drops every capability, and forbids the system calls that run programs, mount, make nodes, trace processes or change
 // the kernel. Call it before any thread starts.
-void confine_service();
+void confine_service(Keep keep = Keep::nothing);
 
 // The same for a daemon's helper, which may still run programs.
 void confine_helper();
+
+bool may_kill();
+// For this thread, and those that it starts from now on.
+void give_up_killing();
+// Sends SIGKILL, whoever's the process is. False if it has ended already.
+bool kill_process(const Fd& pidfd);
 
 }  // namespace rocport::node

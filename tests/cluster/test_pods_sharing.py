@@ -3,14 +3,18 @@
 import collections
 import concurrent.futures
 import json
+import re
 import signal
 
 import pytest
 
+from lab.agent import PORT, Metrics, http_get
+from lab.bundles import SETTINGS
 from lab.control_plane import ADMIN_KUBECONFIG
 from lab.gpu_node import SHARED
-from lab.host import wait_for
+from lab.host import REPOSITORY, wait_for
 from lab.images import only_gpu, opens, results
+from lab.overruns import KFD_PROCESSES, count, stop_pool
 from lab.pods import container
 from lab.sharing import ANNOTATION, PODS, RESOURCE as SHARE, Extender
 
@@ -123,6 +127,57 @@ def test_a_container_that_passes_its_share_gets_an_event(node, new_pod):
         host.run("rm", "-r", process)
     assert event["involvedObject"]["uid"] == node.plane.request("GET", f"{PODS}/greedy")["metadata"]["uid"]
     assert "uses 5.00 GiB" in event["message"]
+
+
+@pytest.fixture
+def stopping_overruns(node):
+    """By the manual's steps, with a grace of a second."""
+    manual = (REPOSITORY / "docs/sharing.md").read_text()
+    steps = re.search(r"```sh\n([^`]*CAP_KILL[^`]*)```", manual)[1]
+    settings = node.host.read(SETTINGS)
+    node.host.write(SETTINGS, stop_pool(",".join(SHARED)))
+    node.host.sh(steps)
+    yield
+    node.host.write(SETTINGS, settings)
+    node.host.sh(f"""rm -rf /etc/systemd/system/rocport-agent.service.d {KFD_PROCESSES}/*
+                     systemctl daemon-reload; systemctl restart rocport-agent""")
+
+
+def test_a_container_that_stays_above_its_share_is_stopped_and_its_neighbours_run_on(node, new_pod, stopping_overruns):
+    host = node.host
+
+    def statuses(pod):
+        status = pod.status()
+        return {each["name"]: each for each in status.get("initContainerStatuses", []) + status["containerStatuses"]}
+
+    def hold(pod, name, gib):
+        """In a worker, not in the first process."""
+        wait_for(lambda: "containerStatuses" in pod.status() and "running" in statuses(pod)[name]["state"], "a start")
+        run = statuses(pod)[name]["containerID"].removeprefix("containerd://")
+        pids = json.loads(host.run("runc", "--root=/run/containerd/runc/k8s.io", "ps", "--format=json", run).stdout)
+        (device,) = (each for each in host.machine.devices() if pod.access(name) == opens(each.render_minor))
+        count(host, max(pids), device.gpu_id, gib << 30)
+
+    pod = new_pod("pair", container({SHARE: 1}), container({SHARE: 2}, name="side"), shareProcessNamespace=True,
+                  restartPolicy="OnFailure")
+    # The kubelet books three of its four with the container after it.
+    starter = new_pod("starter", container({SHARE: 3}), initContainers=[container({SHARE: 4}, name="setup")],
+                      hostPID=True)
+    hold(starter, "setup", 4)
+    wait_for(lambda: ("starter", "setup") in bookings(node), "the init container's booking")
+    hold(pod, "side", 2)
+    hold(pod, "main", 2)
+
+    pod.wait_until(lambda _: (main := statuses(pod)["main"])["restartCount"] and "running" in main["state"], "anew")
+    main, side = statuses(pod)["main"], statuses(pod)["side"]
+    assert (main["restartCount"], main["lastState"]["terminated"]["exitCode"]) == (1, 137)
+    for spared in side, statuses(starter)["setup"]:
+        assert "running" in spared["state"] and spared["restartCount"] == 0
+    query = "/api/v1/namespaces/default/events?fieldSelector=reason=GpuMemoryOverrunStopped"
+    [event] = wait_for(lambda: node.plane.request("GET", query)["items"], "the event")
+    assert event["involvedObject"]["fieldPath"] == "spec.containers{main}"
+    assert "it used 2.00 GiB" in node.plane.kubectl("describe", "pod", "pair").stdout
+    assert sum(each.value for each in Metrics(http_get(host, PORT, "/metrics")).select("gpu_overrun_stops_total")) == 1
 
 
 def run_crowd(node, extender, start_extender, new_pod, sizes):

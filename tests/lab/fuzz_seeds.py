@@ -29,7 +29,8 @@ SEEDS: dict[str, list[str | Callable[[], bytes]]] = {
     "arguments": ["--root /r --log=file:x --log-format json create -b /b --pid-file p id", "run -db/x -f c id"],
     "json-edit": [f"{_JSON}\0{_JSON}"],
     "toml-edit": [f"{_TOML}\0{_TOML}"],
-    "settings": ['runtime = "crun"\nrocm_prefixes = ["/a"]\n[[pool]]\ngpus = "0"\nshare = "memory"\nreserve_gib = 2\n'],
+    "settings": ['runtime = "crun"\nrocm_prefixes = ["/a"]\n[[pool]]\ngpus = "0"\nshare = "memory"\nreserve_gib = 2\n'
+                 'on_overrun = "stop"\noverrun_grace_seconds = 5\n'],
     "spec": [json.dumps(bundles.add_hook(bundles.spec("r", env=["AMD_VISIBLE_DEVICES=0"], annotations={
         "rocport.rocm": "6.2"}), "createRuntime"))],
     "state": ['{"ociVersion": "1.0.2", "id": "a", "status": "creating", "pid": 7, "bundle": "/b", "root": "/r"}'],

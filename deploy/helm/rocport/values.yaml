@@ -21,6 +21,7 @@ node:
   # Load amdgpu with the node's own modprobe, where there is an AMD GPU and the module is not blacklisted.
   loadDriver: false
   # The text of config.toml for plugin and agent: pools, and card_nodes.
+  # With on_overrun = "stop" in a pool, the agent keeps CAP_KILL.
   settings: ""
   # With the host's network, udev's events arrive at once, and metrics are served on the node's address.
   hostNetwork: false
