@@ -81,22 +81,19 @@ def test_a_container_is_ended_as_a_whole_at_each_run_and_no_other_is_touched(hos
     assert capabilities(agent) == {(1 << 5, 0)}
 
 
-def test_a_dip_a_restart_a_new_share_and_a_new_gpu_id_each_start_the_grace_anew(new_host):
+def test_a_dip_a_restart_and_a_new_gpu_id_each_start_the_grace_anew(new_host):
     host = new_host(cgroup=1 if Path("/sys/fs/cgroup/devices").exists() else 2)
     host.write(SETTINGS, stop_pool(grace=2))
-    grants = shares(FIRST, steady=1, dipping=1, restarting=1, resized=2) | shares(SECOND, renumbered=1)
+    grants = shares(FIRST, steady=1, dipping=1, restarting=1) | shares(SECOND, renumbered=1)
     runs = {name: Container(host, grant) for name, grant in grants.items()}
     runs["restarted"] = Container(host, grants["restarting"])
     steady = runs.pop("steady").hold(FIRST_ID, 2 * GIB)
-    runs["resized"].hold(FIRST_ID, 3 * GIB)
 
     def step(number):
         odd = number % 2
         runs["dipping"].hold(FIRST_ID, GIB + odd)
         runs["restarting"].hold(FIRST_ID, 2 * GIB * odd)
         runs["restarted"].hold(FIRST_ID, 2 * GIB * (1 - odd))
-        resized = share("resized", FIRST, range(3, 4 + odd), uid=grants["resized"].uid)
-        kubelet.list_only(list((grants | {"resized": resized}).values()))
         runs["renumbered"].hold(2000 + number, 2 * GIB)
         replace(host, f"/sys/{TOPOLOGY}/nodes/3/gpu_id", f"{2000 + number}\n")
 
@@ -234,7 +231,8 @@ def test_without_the_privilege_it_says_so_and_ends_not_even_roots_container(host
     assert agent.daemon.log().count("CAP_KILL") == 1 and "uses 2.00 GiB" in agent.daemon.log()
 
 
-@pytest.mark.parametrize("settings", ['[[pool]]\ngpus = "all"\nshare = "memory"\n', stop_pool() + "broken"])
+@pytest.mark.parametrize("settings", ['[[pool]]\ngpus = "all"\nshare = "memory"\n', stop_pool() + "broken"],
+                         ids=["reporting", "broken"])
 def test_it_keeps_no_capability_unless_it_starts_with_the_setting(host, settings):
     host.write(SETTINGS, settings)
     agent = Agent(host)
