@@ -112,16 +112,16 @@ NodeState Agent::follow_tenants() {
   const bool answered = fresh.has_value();
   if (fresh) {
     pods_ = fresh->assignments;
-    entitlements_ = entitlements_of(*fresh);
+    pod_facts_ = fresh->pods;
     ledger_.report_pods(std::move(*fresh));
   }
-  stop_overruns(began, answered);
   if (cluster_ != nullptr) cluster_->publish(*node_, labels_, pods_);
   NodeState state{node_, ledger_.status()};
   tasks_.note_stall("ledger", state.ledger.stalled);
   state.tenants = tenants_of(pods_.value_or(std::vector<Assignment>()), state.ledger.intervals);
   std::set<std::string> held;
   for (const Tenant& tenant : state.tenants) held.insert(tenant.gpu);
+  stop_overruns(state, began, answered);
   ledger_.set_busy(activity_.sample(*node_, held));
   // A result that comes late is of other tenants.
   const bool late = processes_.is_outstanding();
@@ -140,8 +140,8 @@ bool Agent::shares_gpus() const {
   return pods_ && std::ranges::any_of(node_->gpus, &node::GpuStatus::is_shared);
 }
 
-void Agent::stop_overruns(Clock::time_point began, bool answered) {
-  OverrunGuard::Round round{node_, entitlements_, began};
+void Agent::stop_overruns(const NodeState& state, Clock::time_point began, bool answered) {
+  OverrunGuard::Round round{node_, entitlements_of(state.tenants, pod_facts_), began};
   if (!node_is_current_) round.doubt = "the GPUs were not read in time";
   if (!answered) round.doubt = "the kubelet does not answer";
   for (PodWarning& stop : guard_.look(std::move(round))) tell(std::move(stop));

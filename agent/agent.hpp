@@ -53,7 +53,7 @@ class Agent {
 
   template <typename Result>
   std::optional<Result> run(const std::string& task, Errand<Result>& errand, const std::function<Result()>& work);
-  void stop_overruns(Clock::time_point began, bool answered);
+  void stop_overruns(const NodeState& state, Clock::time_point began, bool answered);
   void warn_of(const NodeState& state);
   // Not again while the same trouble lasts.
   void warn(PodWarning warning);
@@ -79,7 +79,7 @@ class Agent {
   std::optional<Labels> labels_;
   // The last that the kubelet gave.
   std::optional<std::vector<Assignment>> pods_;
-  std::vector<Assignment> entitlements_;
+  PodsByUid pod_facts_;
   std::map<std::string, Clock::time_point> warned_;
 };
 

@@ -31,11 +31,14 @@ bool asks_for_gpus(const Json& container) {
   return std::any_of(limits.begin(), limits.end(), [](const auto& each) { return each.key().starts_with("amd.com/"); });
 }
 
-// The API server writes 1000 as "1k".
-unsigned asked_gib(const Json& container) {
-  const std::string_view limit = text_member(member(member(container, "resources"), "limits"), "amd.com/gpu-mem");
+void note_share(ContainerFacts& facts, const Json& container, std::string_view list) {
+  const Json& resources = member(container, "resources");
+  const std::string_view limit = text_member(member(resources, "limits"), "amd.com/gpu-mem");
+  // The API server writes 1000 as "1k".
   const unsigned unit = limit.ends_with('k') ? 1000 : limit.ends_with("Ki") ? 1024 : 1;
-  return unit * parse_number<unsigned>(limit.substr(0, limit.find_first_of("kK"))).value_or(0);
+  facts.asked_gib = unit * parse_number<unsigned>(limit.substr(0, limit.find_first_of("kK"))).value_or(0);
+  facts.hands_on_claims = list == "initContainers" && text_member(container, "restartPolicy") != "Always" &&
+                          !member(resources, "claims").empty();
 }
 
 // A container that the runtime could not start has no start, or one in 1970.
@@ -64,7 +67,7 @@ std::optional<PodFacts> facts_of_pod(const Json& pod) {
       if (!asks_for_gpus(container)) continue;
       facts.containers[std::string(text_member(container, "name"))].image =
           holder_text(text_member(container, "image"));
-      facts.containers[std::string(text_member(container, "name"))].asked_gib = asked_gib(container);
+      note_share(facts.containers[std::string(text_member(container, "name"))], container, list);
     }
   }
   for (const char* list : {"initContainerStatuses", "containerStatuses"}) {

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "agent/node_state.hpp"
-
 namespace rocport::agent {
 namespace {
 
@@ -76,18 +74,19 @@ bool goes_on(const Overrun& before, const Overrun& now) {
 
 }  // namespace
 
-std::vector<Assignment> entitlements_of(const KubeletAnswer& answer) {
+std::vector<Assignment> entitlements_of(const std::vector<Tenant>& tenants, const PodsByUid& pods) {
   std::vector<Assignment> entitlements;
-  for (Assignment each : answer.assignments) {
-    if (const auto pod = answer.pods.find(each.holder.pod_uid); pod != answer.pods.end()) {
+  for (const Assignment& booked : tenants) {
+    ContainerFacts facts;
+    if (const auto pod = pods.find(booked.holder.pod_uid); pod != pods.end()) {
+      const PodFacts& known = pod->second;
       // The UID is that of the devices' last pod.
-      if (pod->second.name != each.holder.pod || pod->second.pod_namespace != each.holder.pod_namespace) continue;
-      const auto facts = pod->second.containers.find(each.holder.container);
-      if (facts != pod->second.containers.end() && each.portion.is_memory()) {
-        each.portion.amount = std::max(each.portion.amount, facts->second.asked_gib);
-      }
+      if (known.name != booked.holder.pod || known.pod_namespace != booked.holder.pod_namespace) continue;
+      if (known.containers.contains(booked.holder.container)) facts = known.containers.at(booked.holder.container);
     }
-    entitlements.push_back(std::move(each));
+    if (facts.hands_on_claims) continue;
+    Portion& portion = entitlements.emplace_back(booked).portion;
+    if (portion.is_memory()) portion.amount = std::max(portion.amount, facts.asked_gib);
   }
   return entitlements;
 }

@@ -5,8 +5,9 @@
 #include <string>
 #include <vector>
 
+#include "agent/node_state.hpp"
 #include "agent/overrun/pod_container.hpp"
-#include "agent/recorder/ledger_writer.hpp"
+#include "agent/recorder/pod_facts.hpp"
 #include "core/holdings/process_identity.hpp"
 #include "core/host/kfd_processes.hpp"
 
@@ -47,7 +48,7 @@ struct Overrun {
 
 // What each container may use. That is more than it is booked with if it is an init container, whose memory the kubelet
 // also gives to the containers after it.
-std::vector<Assignment> entitlements_of(const KubeletAnswer& answer);
+std::vector<Assignment> entitlements_of(const std::vector<Tenant>& tenants, const PodsByUid& pods);
 
 // Those of one sample, with no times. Each container is judged by its own use, also where several have one share.
 std::vector<Overrun> find_overruns(const node::NodeSnapshot& node, const std::vector<Assignment>& entitlements,

@@ -13,6 +13,8 @@ struct ContainerFacts {
   std::int64_t started_ms = 0;
   // Its amd.com/gpu-mem.
   unsigned asked_gib = 0;
+  // An init container with claims, of which some may be booked with the containers after it alone.
+  bool hands_on_claims = false;
 };
 
 // What the API server tells of a pod.

@@ -138,11 +138,14 @@ TEST_CASE("an APU's processes can hold as much as its GTT") {
 }
 
 TEST_CASE("an init container may use all that it asked for, and another pod's UID entitles to nothing") {
-  KubeletAnswer answer{.assignments = {share_of("main", 6), share_of("setup", 2)}};
-  answer.pods["uid"] = {.pod_namespace = "default", .name = "pod", .containers = {{"setup", {.asked_gib = 8}}}};
-  CHECK(entitlements_of(answer) == std::vector{share_of("main", 6), share_of("setup", 8)});
-  answer.pods["uid"].name = "earlier";
-  CHECK(entitlements_of(answer).empty());
+  const std::vector<Tenant> tenants = {{share_of("main", 6)}, {share_of("setup", 2)}};
+  PodsByUid pods;
+  pods["uid"] = {.pod_namespace = "default", .name = "pod", .containers = {{"setup", {.asked_gib = 8}}}};
+  CHECK(entitlements_of(tenants, pods) == std::vector{share_of("main", 6), share_of("setup", 8)});
+  pods["uid"].containers["setup"].hands_on_claims = true;
+  CHECK(entitlements_of(tenants, pods) == std::vector{share_of("main", 6)});
+  pods["uid"].name = "earlier";
+  CHECK(entitlements_of(tenants, pods).empty());
 }
 
 TEST_CASE("a process is in the container that its cgroup and its mounts both name") {
