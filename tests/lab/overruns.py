@@ -50,7 +50,8 @@ class Container:
         self.first = host.spawn("unshare", "--mount", "sh", "-ec", f"""
             mkdir -p {self.cgroup}/inner; echo $$ >{self.cgroup}/cgroup.procs
             {"" if named else "#"} mount --bind {log} /dev/termination-log
-            exec setpriv --reuid={user} sh -c 'echo $$; for n in 1 2 3; do sleep 3600 & echo $!; done; echo up; wait'""")
+            exec setpriv --reuid={user} sh -c 'echo $$; for n in 1 2 3; do sleep 3600 & echo $!; done; echo up; wait'
+            """)
         self.first.wait_for_log("up\n")
         self.pid, *self.workers = map(int, self.first.log().split()[:4])
         host.sh(f"echo {self.workers[-1]} >{self.cgroup}/inner/cgroup.procs")
