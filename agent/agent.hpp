@@ -80,6 +80,7 @@ class Agent {
   // The last that the kubelet gave.
   std::optional<std::vector<Assignment>> pods_;
   PodsByUid pod_facts_;
+  std::vector<ClaimedPart> claims_;
   std::map<std::string, Clock::time_point> warned_;
 };
 
