@@ -15,7 +15,7 @@ from lab.faults import opens_hang
 from lab.host import wait_for
 from lab.machine import GIB, TOPOLOGY
 from lab.overruns import KFD_PROCESSES, Container, SteppingKubelet, count, is_alive, replace, stop_pool
-from lab.pod_resources import share
+from lab.pod_resources import Grant, record_claim, share
 
 FIRST, SECOND = "pci-0000-3d-00.0", "pci-0000-da-00.0"
 FIRST_ID, SECOND_ID = 1002, 1003
@@ -79,6 +79,19 @@ def test_a_container_is_ended_as_a_whole_at_each_run_and_no_other_is_touched(hos
     assert metrics.value("gpu_overrun_stops_total", gpu=SECOND) == 0
     assert metrics.value("container_gpu_memory_used_bytes", pod="wrapped") == 0
     assert capabilities(agent) == {(1 << 5, 0)}
+
+
+def test_of_the_containers_on_one_claim_only_one_that_passes_it_by_itself_is_ended(host):
+    host.write(SETTINGS, stop_pool())
+    main = Grant("pod", [], claims={"common": [FIRST]})
+    grants = [main, *(Grant("pod", [], name, uid=main.uid, claims=main.claims) for name in ("side", "greedy"))]
+    record_claim(host, "common", main, {"gpu": FIRST, "gib": 3})
+    *within, greedy = (Container(host, grant).hold(FIRST_ID, gib * GIB) for grant, gib in zip(grants, (3, 2, 4)))
+    with SteppingKubelet(host, grants) as kubelet:
+        Agent(host)
+        assert greedy.wait_for_end() == KILLED
+        kubelet.wait_for_calls(1)
+    assert all(run.is_whole() for run in within)
 
 
 def test_a_dip_a_restart_and_a_new_gpu_id_each_start_the_grace_anew(new_host):
