@@ -44,7 +44,8 @@ Agent::Agent(const HostPaths& paths, const AgentOptions& options, Tasks& tasks, 
                        {paths, options.firmware},
                        MemoryUse(paths)}),
       activity_(paths),
-      ledger_(paths, options.node_name) {}
+      ledger_(paths, options.node_name),
+      guard_(paths, tasks) {}
 
 template <typename Result>
 std::optional<Result> Agent::run(const std::string& task, Errand<Result>& errand, const std::function<Result()>& work) {
@@ -60,9 +61,11 @@ std::optional<Result> Agent::run(const std::string& task, Errand<Result>& errand
 }
 
 void Agent::follow_hardware() {
+  const bool late = health_.is_outstanding();
   const auto fresh = run("health", health_, {[tools = tools_] { return tools->monitor.refresh(); }});
   if (fresh && (*fresh)->gpus.size() != node_->gpus.size()) log_event("watching {} GPUs", (*fresh)->gpus.size());
   node_ = fresh.value_or(node_);
+  node_is_current_ = fresh && !late;
   tasks_.report("settings", node_->settings_trouble);
   // What cannot be read is no reason to withdraw anything.
   const bool known = tasks_.report("inventory", node_->inventory_trouble) && fresh;
@@ -89,8 +92,12 @@ void Agent::follow_hardware() {
 }
 
 NodeState Agent::follow_tenants() {
-  if (auto fresh = cluster_ != nullptr ? cluster_->ask_kubelet(*node_) : std::nullopt) {
+  const Clock::time_point began = Clock::now();
+  auto fresh = cluster_ != nullptr ? cluster_->ask_kubelet(*node_) : std::nullopt;
+  const bool answered = fresh.has_value();
+  if (fresh) {
     pods_ = fresh->assignments;
+    pod_facts_ = fresh->pods;
     claims_ = fresh->claims;
     ledger_.report_pods(std::move(*fresh));
   }
@@ -101,6 +108,7 @@ NodeState Agent::follow_tenants() {
   state.tenants = tenants_of(pods_.value_or(std::vector<Assignment>()), claims_, state.ledger.intervals);
   std::set<std::string> held;
   for (const Tenant& tenant : state.tenants) held.insert(tenant.gpu);
+  stop_overruns(state, began, answered);
   ledger_.set_busy(activity_.sample(*node_, held));
   // A result that comes late is of other tenants.
   const bool late = processes_.is_outstanding();
@@ -110,6 +118,7 @@ NodeState Agent::follow_tenants() {
                         return state;
                       }});
   if (measured && !late) state = std::move(*measured);
+  state.overrun_stops = guard_.stops();
   warn_of(state);
   patience_ = kErrandPatience;
   return state;
@@ -117,6 +126,13 @@ NodeState Agent::follow_tenants() {
 
 bool Agent::shares_gpus() const {
   return pods_ && std::ranges::any_of(node_->gpus, &node::GpuStatus::is_shared);
+}
+
+void Agent::stop_overruns(const NodeState& state, Clock::time_point began, bool answered) {
+  OverrunGuard::Round round{node_, entitlements_of(state.tenants, pod_facts_), began};
+  if (!node_is_current_) round.doubt = "the GPUs were not read in time";
+  if (!answered) round.doubt = "the kubelet does not answer";
+  for (PodWarning& stop : guard_.look(std::move(round))) tell(std::move(stop));
 }
 
 void Agent::warn_of(const NodeState& state) {
@@ -143,9 +159,12 @@ void Agent::warn(PodWarning warning) {
   const Holder& holder = warning.holder;
   const std::string key =
       fmt::format("{}/{}/{}/{}", warning.reason, holder.qualified_pod(), holder.pod_uid, holder.container);
-  if (!warned_.emplace(key, Clock::now()).second) return;
+  if (warned_.emplace(key, Clock::now()).second) tell(std::move(warning));
+}
+
+void Agent::tell(PodWarning warning) {
   log_line(warning.message);
-  if (cluster_ != nullptr && !holder.pod.empty()) cluster_->warn(std::move(warning));
+  if (cluster_ != nullptr && !warning.holder.pod.empty()) cluster_->warn(std::move(warning));
 }
 
 }  // namespace rocport::agent

@@ -4,6 +4,7 @@
 
 #include "core/holdings/holder_text.hpp"
 #include "core/sys/json.hpp"
+#include "core/sys/text.hpp"
 #include "usage/period.hpp"
 
 namespace rocport::agent {
@@ -28,6 +29,16 @@ std::string labels_json(const Json& metadata) {
 bool asks_for_gpus(const Json& container) {
   const auto limits = member(member(container, "resources"), "limits").items();
   return std::any_of(limits.begin(), limits.end(), [](const auto& each) { return each.key().starts_with("amd.com/"); });
+}
+
+void note_share(ContainerFacts& facts, const Json& container, std::string_view list) {
+  const Json& resources = member(container, "resources");
+  const std::string_view limit = text_member(member(resources, "limits"), "amd.com/gpu-mem");
+  // The API server writes 1000 as "1k".
+  const unsigned unit = limit.ends_with('k') ? 1000 : limit.ends_with("Ki") ? 1024 : 1;
+  facts.asked_gib = unit * parse_number<unsigned>(limit.substr(0, limit.find_first_of("kK"))).value_or(0);
+  facts.hands_on_claims = list == "initContainers" && text_member(container, "restartPolicy") != "Always" &&
+                          !member(resources, "claims").empty();
 }
 
 // A container that the runtime could not start has no start, or one in 1970.
@@ -57,6 +68,7 @@ std::optional<KnownPod> facts_of_pod(const Json& pod) {
       if (facts.claims.empty() && !asks_for_gpus(container)) continue;
       facts.containers[std::string(text_member(container, "name"))].image =
           holder_text(text_member(container, "image"));
+      note_share(facts.containers[std::string(text_member(container, "name"))], container, list);
     }
   }
   for (const char* list : {"initContainerStatuses", "containerStatuses"}) {
