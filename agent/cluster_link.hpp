@@ -12,8 +12,6 @@
 
 namespace rocport::agent {
 
-constexpr const char* kDefaultKubeconfig = "/etc/rocport/kubeconfig";
-
 struct LoginHelper;
 
 struct ClusterOptions {

@@ -1,8 +1,6 @@
 #include <malloc.h>
 #include <unistd.h>
 
-#include <array>
-#include <climits>
 #include <cstdlib>
 
 #include "agent/agent.hpp"
@@ -14,6 +12,7 @@
 #include "core/sys/text.hpp"
 #include "http/server.hpp"
 #include "node/daemon/device_events.hpp"
+#include "node/daemon/node_name.hpp"
 #include "node/daemon/service.hpp"
 
 namespace rocport::agent {
@@ -56,14 +55,6 @@ class Exporter {
   std::mutex scrape_mutex_;
   SensorReader reader_{kSensorPatience, SensorReader::Late::dropped};
 };
-
-// As the kubelet names its node unless it is told otherwise.
-std::string default_node_name() {
-  if (const char* name = std::getenv("DS_NODE_NAME"); name != nullptr && *name != '\0') return name;
-  std::array<char, HOST_NAME_MAX + 1> name{};
-  gethostname(name.data(), name.size() - 1);
-  return lower_case(name.data());
-}
 
 http::HttpResponse health_of(const Tasks& tasks) {
   constexpr unsigned unavailable = 503;
@@ -118,14 +109,15 @@ void run_agent(AgentOptions options) {
 
 void define_agent(CLI::App& command) {
   static AgentOptions options;
-  options.node_name = default_node_name();
+  options.node_name = node::default_node_name();
   command.add_option("--listen", options.listen, "ADDRESS:PORT for /metrics and /usage; \":PORT\" is every address")
       ->capture_default_str();
   command.add_option("--cdi-spec", options.cdi_spec, "The CDI spec to keep fresh")->capture_default_str();
   command.add_option("--hook-path", options.hook_path,
                      "Where the engines find rocport-hook; it outranks the setting hook_path");
-  command.add_option("--kubeconfig", options.kubeconfig,
-                     fmt::format("Credentials for the API server; else {}, else the pod's own", kDefaultKubeconfig));
+  command.add_option(
+      "--kubeconfig", options.kubeconfig,
+      fmt::format("Credentials for the API server; else {}, else the pod's own", node::kDefaultKubeconfig));
   command.add_option("--node-name", options.node_name, "This node's name; else DS_NODE_NAME, else the host's name")
       ->capture_default_str();
   command.add_option("--kubelet-dir", options.kubelet_folder,

@@ -29,8 +29,9 @@ std::optional<DriverStatus> why_idle(const DraOptions& options, const std::optio
   if (read_settings(options.paths.settings).kubernetes != KubernetesApi::dra) {
     return DriverStatus{std::string("Standing by: ") + kNotChosen};
   }
-  if (!root)
+  if (!root) {
     return DriverStatus{"Waiting for a kubelet; if its root folder is unusual, give that as --kubelet-dir", false};
+  }
   make_directories(kube::prepared_claims_folder(*root));
   return std::nullopt;
 } catch (const Error& error) {

@@ -11,8 +11,9 @@ void check_options(const DraOptions& options) {
   if (options.node_name.empty()) throw UsageError("--node-name is empty; give the name of this node in the cluster");
   if (options.cdi_spec.empty()) throw UsageError("--cdi-spec is empty");
   for (const std::string& path : {options.hook_path, options.kubelet_root, options.cdi_spec}) {
-    if (!path.empty() && !path.starts_with('/'))
+    if (!path.empty() && !path.starts_with('/')) {
       throw UsageError(fmt::format("{} is not an absolute path", quote(path)));
+    }
   }
 }
 

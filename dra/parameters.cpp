@@ -23,8 +23,8 @@ std::string word_of(const Json& value) {
 void read_parameter(const std::string& key, const Json& value, Parameters& parameters) {
   const std::string word = word_of(value);
   const auto require = [&](bool holds, std::string_view wanted) {
-    if (!holds)
-      fail("{} is {}; use {}", key, quote(value.is_string() ? value.get<std::string>() : dump_json(value)), wanted);
+    if (holds) return;
+    fail("{} is {}; use {}", key, quote(value.is_string() ? value.get<std::string>() : dump_json(value)), wanted);
   };
   if (key == "apiVersion") {
     require(word == "gpu.resource.amd.com/v1alpha1", "gpu.resource.amd.com/v1alpha1");

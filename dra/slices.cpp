@@ -20,8 +20,9 @@ void append_meaning(std::string& meaning, const Json& value, bool is_capacity) {
     for (const auto& each : value.items()) sorted[each.key()] = &each.value();
     sorted.erase("timeAdded");
     meaning += '{';
-    for (const auto& [key, each] : sorted)
+    for (const auto& [key, each] : sorted) {
       append_meaning(meaning += key + ':', *each, is_capacity || key == "capacity");
+    }
     meaning += '}';
   } else if (value.is_array()) {
     for (const Json& each : value) append_meaning(meaning, each, is_capacity);

@@ -6,6 +6,7 @@
 #include "agent/cluster_link.hpp"
 #include "core/sys/files.hpp"
 #include "kube/api/login.hpp"
+#include "node/daemon/node_name.hpp"
 
 namespace rocport::agent {
 
@@ -15,11 +16,11 @@ struct LoginHelper : kube::Login {
 };
 
 inline std::string kubeconfig_path(const ClusterOptions& options) {
-  return options.kubeconfig.empty() ? kDefaultKubeconfig : options.kubeconfig;
+  return options.kubeconfig.empty() ? node::kDefaultKubeconfig : options.kubeconfig;
 }
 
 inline bool has_kubeconfig(const ClusterOptions& options) {
-  return !options.kubeconfig.empty() || status_of(kDefaultKubeconfig);
+  return !options.kubeconfig.empty() || status_of(node::kDefaultKubeconfig);
 }
 
 // They may appear, or be mended, while the agent runs.

@@ -4,7 +4,7 @@
 
 #include "core/holdings/holder_text.hpp"
 #include "core/sys/json.hpp"
-#include "core/sys/text.hpp"
+#include "kube/quantity.hpp"
 #include "usage/period.hpp"
 
 namespace rocport::agent {
@@ -34,9 +34,7 @@ bool asks_for_gpus(const Json& container) {
 void note_share(ContainerFacts& facts, const Json& container, std::string_view list) {
   const Json& resources = member(container, "resources");
   const std::string_view limit = text_member(member(resources, "limits"), "amd.com/gpu-mem");
-  // The API server writes 1000 as "1k".
-  const unsigned unit = limit.ends_with('k') ? 1000 : limit.ends_with("Ki") ? 1024 : 1;
-  facts.asked_gib = unit * parse_number<unsigned>(limit.substr(0, limit.find_first_of("kK"))).value_or(0);
+  facts.asked_gib = std::min<std::uint64_t>(kube::parse_quantity(limit).value_or(0), UINT32_MAX);
   facts.hands_on_claims = list == "initContainers" && text_member(container, "restartPolicy") != "Always" &&
                           !member(resources, "claims").empty();
 }

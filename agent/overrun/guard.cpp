@@ -15,8 +15,7 @@ constexpr std::chrono::seconds kSettingsPatience{3};
 constexpr std::chrono::milliseconds kSamplePatience{300};
 constexpr const char* kUnprivileged =
     "on_overrun is \"stop\", but overruns are only reported: the agent must have both CAP_KILL and that setting when "
-    "it "
-    "starts. Grant the first as rocport-agent(8) says, and restart it";
+    "it starts. Grant the first as rocport-agent(8) says, and restart it";
 
 bool wants_stops(const Settings& settings) {
   return std::ranges::any_of(settings.pools, [](const Pool& pool) { return pool.policy.stops_overruns; });
