@@ -45,7 +45,7 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.namespace }}/{{ $labels.pod }} ({{ $labels.container }}) uses more of {{ $labels.gpu }} than it booked"
-          remedy: Raise its amd.com/gpu-mem, or stop it. Shares are not enforced.
+          remedy: Raise its amd.com/gpu-mem, or stop it. A pool with on_overrun = "stop" does that by itself.
 
   - name: rocport-agent
     rules:

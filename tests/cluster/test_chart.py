@@ -127,7 +127,8 @@ def containers(chart, values, *flags):
 
 @pytest.mark.parametrize("settings", [
     "kubernetes='dra'", '# Ours.\r\ncard_nodes = true\r\n\t"kubernetes"\t=  "dra" # Not "device-plugin".\r\n',
-    "'kubernetes' = '''dra'''", 'kubernetes = """\ndra"""', f"\ufeff{USE_DRA}", "", f"#{USE_DRA}", f"card_nodes = true # {USE_DRA}",
+    "'kubernetes' = '''dra'''", 'kubernetes = """\ndra"""', f"\ufeff{USE_DRA}", "", f"#{USE_DRA}",
+    f"card_nodes = true # {USE_DRA}",
     f'kubernetes = "device-plugin" # {USE_DRA}', "runtime = \"kubernetes = 'dra'\""])
 def test_the_driver_comes_exactly_when_the_settings_choose_it(chart, settings):
     is_chosen = tomllib.loads(settings.removeprefix("\ufeff")).get("kubernetes") == "dra"
@@ -149,7 +150,8 @@ def test_the_driver_has_the_kubelets_own_paths_and_the_others_only_read_its_clai
 
 def test_nodes_with_the_packages_get_only_the_classes_that_the_package_has_too(chart):
     def objects(text):
-        return [each for each in yaml.safe_load_all(text) if each and not each["metadata"]["name"].endswith("-validation")]
+        return [each for each in yaml.safe_load_all(text)
+                if each and not each["metadata"]["name"].endswith("-validation")]
 
     values = {"node": {"enabled": False}, "dra": {"enabled": True}}
     classes = objects((REPOSITORY / "deploy/helm/rocport/files/device-classes.yaml").read_text())

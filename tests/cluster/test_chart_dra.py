@@ -1,4 +1,4 @@
-"""Two releases of the chart, for a DRA node and a device-plugin node. The tests run in order, and the last leaves DRA."""
+"""Two releases of the chart, for a DRA node and a device-plugin node. The tests run in order; the last leaves DRA."""
 
 import contextlib
 import re
@@ -75,8 +75,10 @@ def test_helm_test_gets_its_gpu_by_a_claim(chart):
     """Owner and device cgroup both let its opens through, and no driver answers."""
     assert chart.helm("test", "rocport", check=False).returncode == 1
     log = chart.plane.kubectl("logs", "--namespace=rocport", "rocport-validation").stdout
-    assert re.findall(r"/dev/(kfd|dri)\S*: (.*)", log) == [(each, "No such device or address") for each in ("kfd", "dri")]
-    assert chart.plane.request("DELETE", "/api/v1/namespaces/rocport/pods/rocport-validation")["spec"]["nodeName"] == "node-1"
+    assert re.findall(r"/dev/(kfd|dri)\S*: (.*)", log) == [
+        (each, "No such device or address") for each in ("kfd", "dri")]
+    pod = chart.plane.request("DELETE", "/api/v1/namespaces/rocport/pods/rocport-validation")
+    assert pod["spec"]["nodeName"] == "node-1"
 
 
 def test_an_upgrade_spares_running_pods_and_one_that_is_deleted_meanwhile_ends(nodes, chart, lasting):

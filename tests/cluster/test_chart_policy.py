@@ -1,4 +1,4 @@
-"""What the token of the chart's node pod can change, on the real API servers of the oldest Kubernetes and the newest."""
+"""What the token of the chart's node pod can change, on the real API servers of the oldest and newest Kubernetes."""
 
 import json
 import re
@@ -28,7 +28,8 @@ def plane(request):
         chart = Chart(plane)
         assert "WARNING" not in chart.install({})
         to_dra = chart.upgrade({"node": {"settings": USE_DRA}}, check=False)
-        assert to_dra.returncode == 0 if request.param == NEWEST else "needs the API resource.k8s.io/v1" in to_dra.stderr
+        assert (to_dra.returncode == 0 if request.param == NEWEST else
+                "needs the API resource.k8s.io/v1" in to_dra.stderr)
         for metadata in {"name": "own", **THEIRS}, {"name": "other"}:
             plane.request("POST", "/api/v1/nodes", {"metadata": metadata})
         plane.request("POST", "/api/v1/namespaces/rocport/pods", {"metadata": {"name": "agent"}, "spec": {

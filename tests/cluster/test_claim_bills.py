@@ -19,7 +19,7 @@ from lab.pods import Pod, container, delete_all
 
 @pytest.fixture(scope="module")
 def node():
-    with kubernetes_host() as host, NativeNode(ControlPlane(host, dra.ALPHA_GATES)) as node:
+    with kubernetes_host() as host, NativeNode(ControlPlane(host, dra.ALPHA_API, dra.ALPHA_GATES)) as node:
         node.plane.start_scheduler(None, dra.ALPHA_GATES)
         node.plane.kubectl("apply", "-f-", stdin=(REPOSITORY / "deploy/usage-rbac.yaml").read_text())
         kubelet = node.system.path("/etc/kubernetes/kubelet.json")
@@ -27,7 +27,7 @@ def node():
         dra.serve_claims(node)
         node.system.write("/etc/default/rocport-agent", f"OPTIONS=--kubeconfig={KUBECONFIG} --listen=:{PORT}\n")
         node.system.run("systemctl", "restart", "rocport-agent")
-        node.plane.start_controllers("resourceclaim", "garbagecollector")
+        node.plane.start_controllers("resource-claim-controller", "garbagecollector")
         dra.wait_for_devices(node.plane, node.name, list(WHOLE))
         yield node
 

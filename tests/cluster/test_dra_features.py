@@ -21,9 +21,9 @@ FIRST, SECOND = WHOLE
 @pytest.fixture(scope="module")
 def node():
     with kubernetes_host() as host:
-        plane = ControlPlane(host, dra.ALPHA_GATES + ",ResourceHealthStatus=true")
+        plane = ControlPlane(host, dra.ALPHA_API, dra.ALPHA_GATES + ",ResourceHealthStatus=true")
         plane.start_scheduler(None, dra.ALPHA_GATES)
-        plane.start_controllers("resourceclaim")
+        plane.start_controllers("resource-claim-controller")
         with NativeNode(plane) as node:
             path = node.host.path("/etc/kubernetes/kubelet.json")
             kubelet = json.loads(path.read_text())
@@ -90,11 +90,13 @@ def test_shares_run_where_the_server_says_that_it_is_1_35(node, pool, asked, var
         node.system.write(SETTINGS, f'{dra.USE_DRA}[[pool]]\ngpus = "{SECOND}"\n{pool}\n')
         node.system.run("systemctl", "restart", "rocport-dra")
         sharing = pool.split('"')[1]
-        wait_for(lambda: [each["attributes"]["sharing"]["string"] for each in dra.devices(node.plane, node.name).values()]
-                 == ["none", sharing], "the shared device")
+        wait_for(lambda: [each["attributes"]["sharing"]["string"]
+                          for each in dra.devices(node.plane, node.name).values()] == ["none", sharing],
+                 "the shared device")
 
         def pod(name):
-            return Claim(node.plane, f"{sharing}-{name}", requests=[request(where="GPU.sharing != 'none'", **asked)]).pod()
+            requests = [request(where="GPU.sharing != 'none'", **asked)]
+            return Claim(node.plane, f"{sharing}-{name}", requests=requests).pod()
 
         for each in pod("one"), pod("two"):
             assert gpu_of(each.running()) == SECOND and variable in each.run("env").split()

@@ -11,7 +11,7 @@ from lab.control_plane import ControlPlane, kubernetes_host
 from lab.dra import API, DRIVER, Claim, parameters, request
 from lab.dra_rig import CLAIMS
 from lab.gpu_node import GPU, four_gpus, serve_gpus
-from lab.host import wait_for
+from lab.host import REPOSITORY, wait_for
 from lab.images import only_gpu, opens
 from lab.native_node import NativeNode
 from lab.pods import NOBODY, Pod, container, delete_all
@@ -29,7 +29,7 @@ def plane():
     with kubernetes_host() as host:
         plane = ControlPlane(host)
         plane.start_scheduler()
-        plane.start_controllers("resourceclaim")
+        plane.start_controllers("resource-claim-controller")
         yield plane
 
 
@@ -64,15 +64,19 @@ def restart_container(node, pod):
 
 def test_a_pod_of_nobody_on_a_slim_image_claims_a_hive_and_hip_lists_exactly_that(node):
     image = node.import_image(hip.hip_image(node.host, hip.rocm_tree(hip.TREES[0])))
-    claim = Claim(node.plane, "hive", requests=[request(count=2)], constraints=[{"matchAttribute": f"{DRIVER}/xgmiHive"}])
+    template = (REPOSITORY / "docs/dra.md").read_text().partition("```yaml\n")[2].partition("---")[0]
+    node.plane.kubectl("apply", "-f-", stdin=template)
     # A container's own /sys would not show the simulated GPUs.
-    pod = claim.pod(main={"image": image, "volumeMounts": [{"name": "sys", "mountPath": "/sys", "readOnly": True}]},
-                    volumes=[{"name": "sys", "hostPath": {"path": "/sys"}}]).running()
+    main = container(image=image, resources={"claims": [{"name": "gpus"}]},
+                     volumeMounts=[{"name": "sys", "mountPath": "/sys", "readOnly": True}])
+    pod = Pod(node.plane, "hive", main, volumes=[{"name": "sys", "hostPath": {"path": "/sys"}}],
+              resourceClaims=[{"name": "gpus", "resourceClaimTemplateName": "linked-pair"}]).running()
     assert pod.run("id", "--user") == f"{NOBODY}\n"
     assert pod.run("env", "LD_PRELOAD=/stand-in.so", "hip-program", "list").split() == [
         "2", "0000:3d:00.0", "0000:db:00.0"]
     # The two that are left are in no hive, which does not make them one.
-    rest = Claim(node.plane, "rest", requests=[request(count=2)], constraints=[{"matchAttribute": f"{DRIVER}/xgmiHive"}])
+    rest = Claim(node.plane, "rest", requests=[request(count=2)],
+                 constraints=[{"matchAttribute": f"{DRIVER}/xgmiHive"}])
     assert "cannot allocate all claims" in rest.pod().refusal()
 
 
@@ -129,7 +133,8 @@ def test_pods_outlast_a_kubelet_restart_a_killed_driver_and_a_lost_run(node):
 def test_after_a_forced_delete_the_next_claim_waits_for_the_old_container(node):
     # It outlasts SIGTERM, and so the whole of its grace.
     stubborn = {"command": ["sh", "-c", "trap '' TERM; sleep 3600"]}
-    old = Claim(node.plane, "old", requests=named(FIRST)).pod(main=stubborn, terminationGracePeriodSeconds=3600).running()
+    old = Claim(node.plane, "old", requests=named(FIRST)).pod(
+        main=stubborn, terminationGracePeriodSeconds=3600).running()
     old_container = old.container_id()
     node.plane.request("DELETE", "/api/v1/namespaces/default/pods/old?gracePeriodSeconds=0")
     claim = Claim(node.plane, "new", requests=named(FIRST))

@@ -69,7 +69,8 @@ def test_each_claim_of_a_call_gets_its_own_answer_and_other_drivers_devices_are_
 
     unallocated, elsewhere = Claim(rig.plane, rig.name), rig.claim(rig.result(FIRST_NAME, pool="other"))
     asked = {good.uid: (good.name, ""), unallocated.uid: (unallocated.name, "it is not allocated"),
-             elsewhere.uid: (elsewhere.name, "in the pool 'other'"), "1": (good.name, "another claim has taken its name"),
+             elsewhere.uid: (elsewhere.name, "in the pool 'other'"),
+             "1": (good.name, "another claim has taken its name"),
              "2": ("gone", "not found"), "3": ("../../pods\n", "\\x0a"), "../../x": (good.name, "is no UID"),
              "": (good.name, "is no UID")}
     claims = [("default", uid, name) for uid, (name, _) in asked.items()]
@@ -105,7 +106,8 @@ def test_parameters_that_make_no_sense_are_named_and_book_nothing(rig):
                           ({"group": ["video"]}, "group is"), ({"group": -1}, "group is '-1'"),
                           ({"group": 1 << 32}, "group is"), ({"group": ""}, "group is ''"),
                           ({"group": "a\nLD_PRELOAD=x"}, "group is 'a.x0aLD"), ({"group": "g" * 9000}, "group is"),
-                          ({"kind": "VfioDeviceConfig"}, "use GpuConfig"), ({"apiVersion": "v2"}, "apiVersion is 'v2'")]:
+                          ({"kind": "VfioDeviceConfig"}, "use GpuConfig"),
+                          ({"apiVersion": "v2"}, "apiVersion is 'v2'")]:
         with pytest.raises(Refused, match=f"the parameters of its config are wrong: .*{words}") as refusal:
             kubelet.prepare(rig.claim(FIRST_NAME, config=[parameters(values)]))
         assert len(str(refusal.value)) < 500

@@ -35,7 +35,8 @@ def test_a_gpu_has_amds_attributes_and_ours(new_rig):
     rig = new_rig(Machine([Card(FIRST, 1, hive=0xFEDCBA9876543210, files={"product_name": "AMD Instinct MI210 (OAM)"}),
                            Card(SECOND, -1, files={"product_name": "é" * 200})]))
     kubelet = rig.start()
-    assert (kubelet.type, kubelet.name, kubelet.endpoint) == ("DRAPlugin", DRIVER, f"{KUBELET}/plugins/{DRIVER}/dra.sock")
+    assert (kubelet.type, kubelet.name) == ("DRAPlugin", DRIVER)
+    assert kubelet.endpoint == f"{KUBELET}/plugins/{DRIVER}/dra.sock"
     first, second = rig.offers(FIRST_NAME, SECOND_NAME).values()
     assert attributes(first) == {
         "type": "amdgpu", "productName": "AMD_Instinct_MI210_OAM", "deviceID": "0x740f", "driverVersion": "6.10.5",
@@ -142,7 +143,8 @@ def test_with_no_taints_an_unhealthy_gpu_is_left_out_and_shared_ones_are_whole(r
 def test_slices_that_are_deleted_changed_or_left_by_another_driver_are_put_right(rig):
     def foreign(name, driver):
         rig.plane.request("POST", f"{API}/resourceslices", {"metadata": {"name": f"{rig.name}-{name}"}, "spec": {
-            "driver": driver, "nodeName": rig.name, "pool": {"name": rig.name, "generation": 7, "resourceSliceCount": 1},
+            "driver": driver, "nodeName": rig.name,
+            "pool": {"name": rig.name, "generation": 7, "resourceSliceCount": 1},
             "devices": [{"name": name}]}})
 
     foreign("gpu-1-128", DRIVER)

@@ -1,4 +1,4 @@
-"""Shares of two 16 GiB GPUs, time slices and changes of pool, with the real kubelet, scheduler, plugin, agent and extender."""
+"""Shares of two 16 GiB GPUs, time slices and changes of pool, on a real kubelet and scheduler."""
 
 import collections
 import concurrent.futures

@@ -70,11 +70,11 @@ tests:
           - exp_labels: {severity: warning, instance: a, gpu: g0, namespace: n, pod: greedy, container: c}
             exp_annotations:
               summary: n/greedy (c) uses more of g0 than it booked
-              remedy: Raise its amd.com/gpu-mem, or stop it. Shares are not enforced.
+              remedy: Raise its amd.com/gpu-mem, or stop it. A pool with on_overrun = "stop" does that by itself.
           - exp_labels: {severity: warning, instance: a, gpu: g0, namespace: n, pod: joint, container: c}
             exp_annotations:
               summary: n/joint (c) uses more of g0 than it booked
-              remedy: Raise its amd.com/gpu-mem, or stop it. Shares are not enforced.
+              remedy: Raise its amd.com/gpu-mem, or stop it. A pool with on_overrun = "stop" does that by itself.
 
   - interval: 1m
     input_series:

@@ -15,6 +15,8 @@ API = "/apis/resource.k8s.io/v1"
 USE_DRA = 'kubernetes = "dra"\n'
 # For the API server, the scheduler and the controller manager of Kubernetes 1.34.
 ALPHA_GATES = "--feature-gates=DRADeviceTaints=true,DRAExtendedResource=true,DRAConsumableCapacity=true"
+# For the API server. With taints the scheduler waits for ever unless it can list their rules.
+ALPHA_API = "--runtime-config=resource.k8s.io/v1alpha3=true"
 
 Object = dict[str, Any]
 
@@ -97,7 +99,7 @@ class Claim:
 
 def serve_claims(node: Node, settings: str = "") -> None:
     """Starts the node, with the build's driver, plugin and agent as services. The scheduler hands out claims, and the
-    controller "resourceclaim" frees them."""
+    controller "resource-claim-controller" frees them."""
     add_device_class(node.plane, extendedResourceName="amd.com/gpu")
     install_our_units(node.system)
     node.system.write(SETTINGS, USE_DRA + settings)

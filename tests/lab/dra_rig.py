@@ -1,4 +1,4 @@
-"""rocport-dra between a real API server and a stand-in for the kubelet, for the faults that a real one will not produce.
+"""rocport-dra between a real API server and a stand-in for the kubelet, for faults that a real one will not produce.
 
 Messages are read and written by field number, so this shares nothing with the driver's own protocol files.
 """
