@@ -7,6 +7,8 @@ namespace {
 
 // How often the API server is asked about claims that keep a GPU from its new pool.
 constexpr std::chrono::seconds kInquiryInterval{30};
+// A running kubelet finds a new socket within a second. A pod that is bound before then waits a minute for its claim.
+constexpr std::chrono::seconds kRegistrationPatience{3};
 
 }  // namespace
 
@@ -18,7 +20,8 @@ Driver::Driver(const DraOptions& options, const std::string& kubelet_root, const
       preparer_(options, kubelet_root, node_, read_access),
       publisher_(options.node_name, kube::dra_driver_folder(kubelet_root) + "/slices.lock", read_access),
       server_(options.node_name, preparer_),
-      sockets_(kubelet_root, server_) {}
+      sockets_(kubelet_root, server_),
+      registration_due_(Clock::now() + kRegistrationPatience) {}
 
 Driver::~Driver() {
   sockets_.close();
@@ -45,7 +48,8 @@ void Driver::follow(const NodeLook& node) {
   auto state = std::make_shared<const NodeState>(preparer_.survey(node));
   if (standing_by_.empty()) preparer_.refuse_new_claims("");
   sockets_.keep();
-  publisher_.desire(standing_by_.empty() ? std::move(state) : nullptr);
+  unpublished_ = std::move(state);
+  if (!standing_by_.empty()) publisher_.desire(nullptr);
 }
 
 DriverStatus Driver::step() try {
@@ -60,6 +64,9 @@ DriverStatus Driver::step() try {
   }
   if (!standing_by_.empty()) return {"Standing by: " + standing_by_, node.snapshot->settings && !wants_to_offer};
   sockets_.keep();
+  if (unpublished_ && (server_.has_been_registered() || Clock::now() >= registration_due_)) {
+    publisher_.desire(std::exchange(unpublished_, nullptr));
+  }
 
   const Publication publication = publisher_.outcome();
   const bool is_inquiring = inquiry_.valid() && inquiry_.wait_for(std::chrono::seconds(0)) != std::future_status::ready;

@@ -45,6 +45,9 @@ class Driver {
   KubeletServer server_;
   DriverSockets sockets_;
   std::shared_ptr<const node::NodeSnapshot> followed_;
+  // What the publisher is yet to be given, and when it gets that even if no kubelet has called.
+  std::shared_ptr<const NodeState> unpublished_;
+  Clock::time_point registration_due_;
   std::string standing_by_;
   Clock::time_point next_pulse_;
   Clock::time_point next_inquiry_;

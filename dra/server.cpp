@@ -40,6 +40,7 @@ class Registrar final : public registration::Registration::Service {
   grpc::Status NotifyRegistrationStatus(grpc::ServerContext*, const registration::RegistrationStatus* status,
                                         registration::Empty*) override {
     const std::scoped_lock lock(mutex);
+    has_succeeded |= status->registered();
     const std::string now = status->registered() ? "" : "The kubelet refuses the driver: " + printable(status->error());
     if (std::exchange(trouble, now) != now || now.empty()) log_line(now.empty() ? "registered with the kubelet" : now);
     return grpc::Status::OK;
@@ -48,6 +49,7 @@ class Registrar final : public registration::Registration::Service {
   std::mutex mutex;
   std::string endpoint;
   std::string trouble;
+  bool has_succeeded = false;
 };
 
 // A claim's failure goes into its own result. The kubelet shows it in an event of the pod, and tries again.
@@ -204,6 +206,11 @@ void KubeletServer::set_endpoint(const std::string& path) {
 
 void KubeletServer::show_health(const node::NodeSnapshot& node) {
   services_->health.show(node);
+}
+
+bool KubeletServer::has_been_registered() const {
+  const std::scoped_lock lock(services_->registrar.mutex);
+  return services_->registrar.has_succeeded;
 }
 
 std::string KubeletServer::registration_trouble() const {

@@ -20,6 +20,7 @@ class KubeletServer {
   void set_endpoint(const std::string& path);
   void show_health(const node::NodeSnapshot& node);
 
+  bool has_been_registered() const;
   // Why the kubelet refused us the last time that it called. Empty if it did not.
   std::string registration_trouble() const;
 

@@ -10,7 +10,7 @@ from lab import packages
 from lab.bills import wait_for_complete_bill
 from lab.chart import CONTROLLERS, REACH_API_SERVER, Chart
 from lab.control_plane import ControlPlane, kubernetes_host
-from lab.dra import USE_DRA, Claim, devices, slices
+from lab.dra import RETRY_INTERVAL, USE_DRA, Claim, devices, slices
 from lab.gpu_node import GPU, gpu_of
 from lab.host import wait_for
 from lab.native_node import NativeNode
@@ -24,6 +24,7 @@ DRIVER = "--namespace=rocport", "daemonset/rocport-node", "--container=dra"
 def nodes():
     def start(node, api):
         node.turn_cdi_on()
+        node.configure_kubelet(syncFrequency=RETRY_INTERVAL)
         node.start()
         node.import_archive(f"/lab/image/{packages.image().name}")
         plane.request("PATCH", f"/api/v1/nodes/{node.name}", {"metadata": {"labels": {"gpu-api": api}}})

@@ -22,8 +22,7 @@ def node():
     with kubernetes_host() as host, NativeNode(ControlPlane(host, dra.ALPHA_API, dra.ALPHA_GATES)) as node:
         node.plane.start_scheduler(None, dra.ALPHA_GATES)
         node.plane.kubectl("apply", "-f-", stdin=(REPOSITORY / "deploy/usage-rbac.yaml").read_text())
-        kubelet = node.system.path("/etc/kubernetes/kubelet.json")
-        kubelet.write_text(kubelet.read_text().replace('"KubeletInUser', '"DRAExtendedResource": true, "KubeletInUser'))
+        node.configure_kubelet("DRAExtendedResource")
         dra.serve_claims(node)
         node.system.write("/etc/default/rocport-agent", f"OPTIONS=--kubeconfig={KUBECONFIG} --listen=:{PORT}\n")
         node.system.run("systemctl", "restart", "rocport-agent")

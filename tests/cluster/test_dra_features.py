@@ -1,7 +1,5 @@
 """Claims on a real kubelet and scheduler, with the alpha feature gates of Kubernetes 1.34 turned on."""
 
-import json
-
 import pytest
 
 from lab import dra
@@ -25,10 +23,7 @@ def node():
         plane.start_scheduler(None, dra.ALPHA_GATES)
         plane.start_controllers("resource-claim-controller")
         with NativeNode(plane) as node:
-            path = node.host.path("/etc/kubernetes/kubelet.json")
-            kubelet = json.loads(path.read_text())
-            kubelet["featureGates"] |= {"DRAExtendedResource": True, "ResourceHealthStatus": True}
-            path.write_text(json.dumps(kubelet))
+            node.configure_kubelet("DRAExtendedResource", "ResourceHealthStatus")
             dra.serve_claims(node)
             yield node
 
@@ -62,7 +57,8 @@ def test_a_fault_shows_in_the_pods_status_and_keeps_new_claims_off_unless_they_t
             each["health"] for resource in status["containerStatuses"][0].get("allocatedResourcesStatus", [])
             for each in resource.get("resources", [])] == [health], f"to show {health}")
 
-    running = Claim(node.plane, "running").pod().running()
+    # The kubelet of 1.34 shows health only if the pod calls the claim by its own name.
+    running = Claim(node.plane, "gpu").pod("running").running()
     wait_for_health(running, "Healthy")
     errors = [node.host.write(f"/sys/bus/pci/devices/{address}/ras/umc_err_count", "ue: 1\nce: 0\n")
               for address in ("0000:3d:00.0", "0000:da:00.0")]

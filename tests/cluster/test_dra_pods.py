@@ -109,7 +109,7 @@ def test_parameters_choose_the_rocm_and_the_group_and_wrong_ones_show_in_an_even
     chosen, wrong = pod_with("chosen", {"rocm": "none", "group": 4242}), pod_with("wrong", {"rocm": "latest"})
     assert chosen.running().run("stat", "-c", "%g %a", "/dev/kfd") == "4242 660\n"
     report = chosen.run("cat", "/dev/rocport/report")
-    assert "rocport.rocm" in report and "ignored" not in report, report
+    assert "ROCm: none, as the container asks" in report and "ignored" not in report, report
     wait_for(lambda: "rocm is 'latest'" in node.plane.kubectl("describe", "pod", wrong.name).stdout, "the event")
 
 
@@ -137,15 +137,13 @@ def test_after_a_forced_delete_the_next_claim_waits_for_the_old_container(node):
         main=stubborn, terminationGracePeriodSeconds=3600).running()
     old_container = old.container_id()
     node.plane.request("DELETE", "/api/v1/namespaces/default/pods/old?gracePeriodSeconds=0")
-    claim = Claim(node.plane, "new", requests=named(FIRST))
-    first_try = claim.pod()
+    new = Claim(node.plane, "new", requests=named(FIRST)).pod()
     wait_for(lambda: "still held by the claim default/old" in node.plane.kubectl("describe", "pod", "new").stdout,
              "the refusal")
-    assert first_try.status()["phase"] == "Pending"
+    assert new.status()["phase"] == "Pending"
     node.system.run("ctr", "--namespace=k8s.io", "tasks", "kill", "--all", "--signal=KILL", old_container)
     wait_for(lambda: "unprepared the claim default/old" in journal(node.system, "rocport-dra"), "the old claim to end")
-    # The kubelet tries the first again only after a minute.
-    assert claim.pod("second-try").running().access() == opens(GPUS[FIRST])
+    assert new.running().access() == opens(GPUS[FIRST])
 
 
 def test_a_record_that_the_kubelet_has_forgotten_does_not_keep_a_gpu(node):

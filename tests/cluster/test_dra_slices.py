@@ -2,6 +2,7 @@
 
 import shutil
 import signal
+import time
 
 import pytest
 
@@ -71,12 +72,12 @@ def test_real_machines_give_slices_that_the_server_takes(new_rig, dumps):
     rig = new_rig()
     for sys, _ in dumps.values():
         gpus = Node(rig.host).load_dump(sys)
-        daemon = rig.spawn()
+        rig.start()
         rig.wait_for_readiness(200, f"{len(gpus)} of {len(gpus)} GPUs")
         devices = [attributes(each) for each in rig.offers(*(gpu["id"] for gpu in gpus)).values()]
         assert [each["resource.kubernetes.io/pciBusID"] for each in devices] == [gpu["pci_address"] for gpu in gpus]
         assert [each["type"] for each in devices] == ["amdgpu" + "-partition" * ("-p" in gpu["id"]) for gpu in gpus]
-        daemon.stop()
+        rig.daemon.stop()
         shutil.rmtree(rig.host.path("/run/rocport-node"))
         rig.host.sh("rm -f /dev/kfd")
 
@@ -170,6 +171,13 @@ def test_nothing_is_written_while_nothing_changes_even_by_a_new_driver(rig):
     rig.wait_for_readiness(200, "2 of 2")
     let_pulses_pass(rig, 1)
     assert rig.api.writes() == [f"POST {API}/resourceslices?dryRun=All"]
+
+
+def test_the_first_slice_waits_a_moment_for_a_kubelet_to_register_the_driver(rig):
+    started = time.monotonic()
+    rig.spawn()
+    rig.offers(FIRST_NAME, SECOND_NAME)
+    assert time.monotonic() - started >= 3
 
 
 def test_a_server_that_changes_what_it_is_given_is_not_written_to_for_ever(rig):

@@ -17,6 +17,9 @@ USE_DRA = 'kubernetes = "dra"\n'
 ALPHA_GATES = "--feature-gates=DRADeviceTaints=true,DRAExtendedResource=true,DRAConsumableCapacity=true"
 # For the API server. With taints the scheduler waits for ever unless it can list their rules.
 ALPHA_API = "--runtime-config=resource.k8s.io/v1alpha3=true"
+# A kubelet tries a claim again only at its next sync, by default after a minute. Its own first try can fail, since the
+# API server may let it read the claim a moment after it has heard of the pod.
+RETRY_INTERVAL = "2s"
 
 Object = dict[str, Any]
 
@@ -102,6 +105,7 @@ def serve_claims(node: Node, settings: str = "") -> None:
     controller "resource-claim-controller" frees them."""
     add_device_class(node.plane, extendedResourceName="amd.com/gpu")
     install_our_units(node.system)
+    node.configure_kubelet(syncFrequency=RETRY_INTERVAL)
     node.system.write(SETTINGS, USE_DRA + settings)
     node.system.write("/etc/default/rocport-plugin", "OPTIONS=--pulse=1\n")
     node.system.write("/etc/default/rocport-dra", f"OPTIONS=--pulse=1 --kubeconfig={KUBECONFIG}\n")

@@ -52,6 +52,7 @@ class Connection:
         self.type, self.name, self.endpoint = (info[number][0].decode() for number in (1, 2, 3))
         self.versions = _texts(info, 4)
         self._channel = self._connect(self.endpoint)
+        self.notify()
 
     def notify(self, error: str = "") -> None:
         with self._connect(self._registration) as channel:

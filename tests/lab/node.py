@@ -85,6 +85,13 @@ class Node:
         self.system.run("systemctl", "enable", "--now", "kubelet")
         wait_for(self.ready, f"{self.name} to be ready", self.plane.patience)
 
+    def configure_kubelet(self, *gates: str, **fields: object) -> None:
+        """Turns feature gates on and sets fields, for the kubelet's next start."""
+        path = self.system.path("/etc/kubernetes/kubelet.json")
+        kubelet = json.loads(path.read_text()) | fields
+        kubelet.setdefault("featureGates", {}).update(dict.fromkeys(gates, True))
+        path.write_text(json.dumps(kubelet))
+
     def turn_cdi_on(self) -> None:
         """As an operator does by hand on a node with no package."""
         self.system.sh(f"sed -i '/^sandbox_image/a enable_cdi = true' {CONTAINERD_CONFIG}; "
