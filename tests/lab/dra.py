@@ -53,7 +53,7 @@ def wait_for_devices(plane: ControlPlane, node: str, gpus: Sequence[str]) -> dic
     return found
 
 
-def add_device_class(plane: ControlPlane, name: str = DRIVER, **spec: object) -> None:
+def add_device_class(plane: ControlPlane, name: str = DRIVER, **spec: Any) -> None:
     plane.request("POST", f"{API}/deviceclasses", {"metadata": {"name": name}, "spec": {
         "selectors": [{"cel": {"expression": f"device.driver == '{DRIVER}'"}}], **spec}}, may_exist=True)
 
@@ -72,7 +72,7 @@ def parameters(values: object, **more: object) -> Object:
 class Claim:
     """For one GPU, unless `devices` has other `requests`."""
 
-    def __init__(self, plane: ControlPlane, name: str, namespace: str = "default", **devices: object) -> None:
+    def __init__(self, plane: ControlPlane, name: str, namespace: str = "default", **devices: Any) -> None:
         self.name = name
         self.namespace = namespace
         self._plane = plane

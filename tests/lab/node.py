@@ -71,7 +71,8 @@ class Node:
         system.sh("rm -f /etc/cni/net.d/*")  # Podman's list would come first.
         system.write("/etc/cni/net.d/lab.conflist",
                      json.dumps({"cniVersion": "1.0.0", "name": "lab", "plugins": [network]}))
-        system.write("/etc/kubernetes/kubelet.json", json.dumps({**_KUBELET, **kubelet}))
+        self._kubelet: dict[str, Any] = {**_KUBELET, **kubelet}
+        self.configure_kubelet()
         system.write("/etc/systemd/system/kubelet.service", _KUBELET_UNIT)
         user = plane.certificate_user(f"system:node:{name}", "system:nodes")
         system.write(KUBECONFIG, plane.kubeconfig(user, PLANE_ADDRESS), 0o600)
@@ -87,10 +88,8 @@ class Node:
 
     def configure_kubelet(self, *gates: str, **fields: object) -> None:
         """Turns feature gates on and sets fields, for the kubelet's next start."""
-        path = self.system.path("/etc/kubernetes/kubelet.json")
-        kubelet = json.loads(path.read_text()) | fields
-        kubelet.setdefault("featureGates", {}).update(dict.fromkeys(gates, True))
-        path.write_text(json.dumps(kubelet))
+        self._kubelet |= {**fields, "featureGates": self._kubelet.get("featureGates", {}) | dict.fromkeys(gates, True)}
+        self.system.write("/etc/kubernetes/kubelet.json", json.dumps(self._kubelet))
 
     def turn_cdi_on(self) -> None:
         """As an operator does by hand on a node with no package."""

@@ -153,20 +153,22 @@ TEST_CASE("a process is in the container that its cgroup and its mounts both nam
   const std::string slice = "kubepods-burstable-pod0a1b2c3d_0000_4000_8000_00000000000a.slice";
   const std::string id(64, 'e');
   const std::string mounts = "pods/" + uid + "/containers/main/0\n";
+  const std::string other(32, 'b');
   for (const std::string& cgroup :
-       {"0::/kubepods/burstable/pod" + uid + "/" + id, "0::/../../pod" + uid + "/" + id,
-        "0::/kubepods.slice/" + slice + "/crio-" + id + ".scope", "0::/system.slice/" + slice + ":cri-containerd:" + id,
-        "4:memory:/docker/" + std::string(64, 'd') + "/kubepods/pod" + uid + "/" + id}) {
-    for (const std::string& below :
-         {std::string(), std::string("/container"), "/pod" + std::string(32, 'b') + "/" + id}) {
-      CHECK(pod_container_of({"9:rdma:/\n" + cgroup + below + "\n", mounts}) == PodContainer{cgroup, uid, "main"});
+       {fmt::format("0::/kubepods/burstable/pod{}/{}", uid, id), fmt::format("0::/../../pod{}/{}", uid, id),
+        fmt::format("0::/kubepods.slice/{}/crio-{}.scope", slice, id),
+        fmt::format("0::/system.slice/{}:cri-containerd:{}", slice, id),
+        fmt::format("4:memory:/docker/{}/kubepods/pod{}/{}", std::string(64, 'd'), uid, id)}) {
+    for (const std::string& below : {std::string(), std::string("/container"), fmt::format("/pod{}/{}", other, id)}) {
+      CHECK(pod_container_of({fmt::format("9:rdma:/\n{}{}\n", cgroup, below), mounts}) ==
+            PodContainer{cgroup, uid, "main"});
     }
     CHECK_FALSE(pod_container_of({cgroup, ""}));
-    CHECK_FALSE(pod_container_of({cgroup, "pods/" + std::string(32, 'b') + "/containers/main/0\n"}));
-    CHECK_FALSE(pod_container_of({cgroup, mounts + "pods/" + uid + "/containers/side/0\n"}));
+    CHECK_FALSE(pod_container_of({cgroup, fmt::format("pods/{}/containers/main/0\n", other)}));
+    CHECK_FALSE(pod_container_of({cgroup, fmt::format("{}pods/{}/containers/side/0\n", mounts, uid)}));
   }
   for (const std::string& cgroup : {std::string(), std::string("0::/"), "0::/docker/" + id, "0::/kubepods/pod" + uid,
-                                    "0::/kubepods/pod" + uid + "/other/" + id}) {
+                                    fmt::format("0::/kubepods/pod{}/other/{}", uid, id)}) {
     CHECK(container_cgroup_of(cgroup).empty());
     CHECK_FALSE(pod_container_of({cgroup, mounts}));
   }

@@ -259,6 +259,7 @@ TEST_CASE("a claim's time adds up, however its pods come and go") {
         runs[name] = books.start(name, {"shared"}, name);
       }
       std::vector<std::string> pods;
+      pods.reserve(runs.size());
       for (const auto& [name, run] : runs) pods.push_back(name);
       if (*rc::gen::inRange(0, 5) == 0) books.restart();
       ClaimedPart second_share = claim_of(pods, "shared", Portion::memory(6));
