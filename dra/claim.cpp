@@ -35,9 +35,23 @@ bool tolerates(const Json& toleration, Fault fault) {
          (text_member(toleration, "operator") == "Exists" || text_member(toleration, "value") == fault_name(fault));
 }
 
-void require_usable(const node::GpuStatus& status, const Json& result) {
+// The scheduler of Kubernetes 1.34 does not copy them into the result.
+const Json& tolerations_of(const Json& claim, const Json& result) {
+  std::string_view subrequest = text_member(result, "request");
+  const std::string_view name = take_field(subrequest, '/');
+  for (const Json& request : member(member(member(claim, "spec"), "devices"), "requests")) {
+    if (text_member(request, "name") != name || result.contains("tolerations")) continue;
+    for (const Json& each : member(request, "firstAvailable")) {
+      if (text_member(each, "name") == subrequest) return member(each, "tolerations");
+    }
+    return member(member(request, "exactly"), "tolerations");
+  }
+  return member(result, "tolerations");
+}
+
+void require_usable(const node::GpuStatus& status, const Json& claim, const Json& result) {
   const bool is_accepted = member(result, "adminAccess") == true ||
-                           std::ranges::any_of(member(result, "tolerations"),
+                           std::ranges::any_of(tolerations_of(claim, result),
                                                [&](const Json& each) { return tolerates(each, status.health.fault); });
   if (status.health.healthy() || (is_accepted && status.is_present())) return;
   fail("{} is unhealthy: {}", status.gpu.name, status.health.reason);
@@ -114,7 +128,7 @@ kube::PreparedClaim resolve_claim(const Json& claim, const ClaimName& asked, con
       fail("its device is in the pool {}, and this node is {}", quote(pool), quote(node_name));
     }
     const node::GpuStatus& status = find_allocated(node, text_member(result, "device"));
-    require_usable(status, result);
+    require_usable(status, claim, result);
     const std::string request(text_member(result, "request"));
     const auto [rocm, group] = parameters_for(member(allocated, "config"), request);
     kube::ClaimedDevice device{.request = request,

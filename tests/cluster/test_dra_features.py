@@ -65,9 +65,13 @@ def test_a_fault_shows_in_the_pods_status_and_keeps_new_claims_off_unless_they_t
     wait_for_health(running, "Unhealthy")
     wait_for(lambda: all("taints" in each for each in dra.devices(node.plane, node.name).values()), "the taints")
     assert "cannot allocate all claims" in Claim(node.plane, "new").pod().refusal()
-    tolerant = Claim(node.plane, "tolerant", requests=[
-        request(tolerations=[{"key": f"{DRIVER}/unhealthy", "operator": "Exists"}])]).pod().running()
-    assert (gpu_of(running), gpu_of(tolerant)) == (FIRST, SECOND)
+    tolerant = request(tolerations=[{"key": f"{DRIVER}/unhealthy", "operator": "Exists"}])
+    fallback = {"name": "gpu", "firstAvailable": [{"name": "sound", "deviceClassName": DRIVER},
+                                                  {"name": "any", **tolerant["exactly"]}]}
+    for name, asked in ("tolerant", tolerant), ("fallback", fallback):
+        pod = Claim(node.plane, name, requests=[asked]).pod().running()
+        assert (gpu_of(running), gpu_of(pod)) == (FIRST, SECOND)
+        pod.delete()
     for each in errors:
         each.write_text("ue: 0\nce: 0\n")
     wait_for_health(running, "Healthy")

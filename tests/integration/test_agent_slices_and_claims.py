@@ -129,6 +129,15 @@ def test_a_claim_is_billed_once_and_admin_access_never_with_no_api_server(host):
     assert (one, two, start) == ("z-first", "later", end)
 
 
+def test_a_listing_that_the_kubelets_retries_have_swollen_past_4_mib_shows_the_claim_once(host):
+    grant = Grant("retried", [], claims={"common": [FIRST] * 200_000})
+    record_claim(host, "common", grant, {"gpu": FIRST})
+    with PodResources(host, [grant]):
+        # Only the listing names the container.
+        metrics = start_agent(host).wait_for_value(1, "container_gpu_booked_ratio", pod="retried", container="main")
+        assert metrics.value("gpu_containers", gpu=FIRST) == 1
+
+
 def claiming_pod(grant, claim, init=False, phase="Running"):
     containers = [{"name": grant.container, "image": "torch", "resources": {"claims": [{"name": "gpu"}]}}]
     return {"metadata": {"name": grant.pod, "namespace": grant.namespace, "uid": grant.uid, "labels": {"team": "ml"}},

@@ -1,17 +1,15 @@
 """A real API server as seen from a test host, for what it will not do on demand: be down, or be a later version."""
 
-import contextlib
-import http.client
 import http.server
 import json
 import socket
-import threading
 import time
 from collections.abc import Callable
 from typing import Any
 
 from lab.control_plane import ControlPlane
 from lab.host import Host
+from lab.loopback_server import serve_on_loopback
 
 Rewrite = Callable[[str, str, Any], Any]
 
@@ -29,28 +27,7 @@ class ApiProxy:
         self.rewrite_request: Rewrite = lambda method, path, body: body
         self.rewrite_answer: Rewrite = lambda method, path, body: body
         self._plane = plane
-        proxy = self
-
-        class Handler(http.server.BaseHTTPRequestHandler):
-            protocol_version = "HTTP/1.1"
-            disable_nagle_algorithm = True
-
-            def serve(self) -> None:
-                with contextlib.suppress(OSError, http.client.HTTPException):
-                    return proxy._serve(self)
-                self.close_connection = True
-
-            do_GET = do_POST = do_PUT = do_DELETE = serve
-
-            def log_message(self, *_: object, **__: object) -> None:
-                pass
-
-        class Server(http.server.ThreadingHTTPServer):
-            request_queue_size = 128
-
-        with host.network():
-            self._server = Server(("127.0.0.1", 0), Handler)
-        threading.Thread(target=self._server.serve_forever, args=[0.02]).start()
+        self._server = serve_on_loopback(host, self._serve, "HTTP/1.1")
         self.kubeconfig = json.dumps({
             "current-context": "c", "contexts": [{"name": "c", "context": {"cluster": "c", "user": "u"}}],
             "clusters": [{"name": "c", "cluster": {"server": f"http://127.0.0.1:{self._server.server_port}"}}],

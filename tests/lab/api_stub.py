@@ -1,6 +1,5 @@
 """A stand-in for the API server, for faults and sizes that the real one will not produce on demand."""
 
-import contextlib
 import http.server
 import json
 import threading
@@ -11,6 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lab.host import Host
+from lab.loopback_server import serve_on_loopback
 
 Object = dict[str, Any]
 # Takes the method and the whole path. Gives the status and body to answer with, or None to let the request through.
@@ -29,24 +29,7 @@ class ApiStub:
         self._events: list[tuple[str, Object]] = []
         self._cuts = 0
         self._changed = threading.Condition()
-        stub = self
-
-        class Handler(http.server.BaseHTTPRequestHandler):
-            def serve(self) -> None:
-                with contextlib.suppress(ConnectionError):
-                    stub._serve(self)
-
-            do_GET = do_POST = do_PATCH = serve
-
-            def log_message(self, *_: object, **__: object) -> None:
-                pass
-
-        class Server(http.server.ThreadingHTTPServer):
-            request_queue_size = 128
-
-        with host.network():
-            self._server = Server(("127.0.0.1", 0), Handler)
-        threading.Thread(target=self._server.serve_forever, args=[0.02]).start()
+        self._server = serve_on_loopback(host, self._serve)
         folder = f"/run/api-stub-{self._server.server_port}"
         self.token_file = host.write(f"{folder}/token", self.token + "\n")
         self.kubeconfig = f"{folder}/kubeconfig"
