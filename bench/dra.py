@@ -2,6 +2,7 @@
 
 import re
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from bench.harness import report, unit_milliseconds
@@ -69,8 +70,10 @@ def main() -> None:
         rig.wait_for_readiness(200, "64 of 64")
         before = writes_so_far(rig.plane)
         time_prepares(rig, claims)
+        with ThreadPoolExecutor(len(claims)) as pool:
+            list(pool.map(rig.kubelet.prepare, claims * 4))
         time.sleep(IDLE_SECONDS)
-        report("dra: peak memory", peak_megabytes(rig.daemon), "MB", 25)
+        report("dra: peak memory, with 64 calls at once", peak_megabytes(rig.daemon), "MB", 25)
         report(f"dra: writes to the API server over those calls and {IDLE_SECONDS} s",
                writes_so_far(rig.plane) - before, "", 0)
 

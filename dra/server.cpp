@@ -3,13 +3,13 @@
 #include <drahealth.grpc.pb.h>
 #include <draplugin.grpc.pb.h>
 #include <grpc/grpc.h>
-#include <grpcpp/resource_quota.h>
 #include <grpcpp/server.h>
 #include <grpcpp/server_builder.h>
 #include <grpcpp/server_posix.h>
 #include <pluginregistration.grpc.pb.h>
 
 #include <condition_variable>
+#include <semaphore>
 
 #include "core/sys/text.hpp"
 #include "kube/kubelet/sockets.hpp"
@@ -20,8 +20,12 @@ namespace {
 namespace wire = ::k8s::io::kubelet::pkg::apis::dra::v1;
 namespace registration = ::pluginregistration;
 
-// The kubelet prepares each pod on a thread of its own, and a refused call costs that pod a minute.
-constexpr int kMostServerThreads = 512;
+// Each call has a thread. The kubelet holds further calls back, whereas one that we refused would cost its pod a
+// minute.
+constexpr int kMostCalls = 12;
+// Each needs a connection to the API server. A call that has waited this long for its turn goes ahead without one.
+constexpr int kPreparesAtOnce = 2;
+constexpr std::chrono::seconds kLongestTurn{2};
 // After 30 s the kubelet takes a device's health for unknown.
 constexpr std::chrono::seconds kHealthRepeat{10};
 
@@ -59,12 +63,14 @@ class ClaimService final : public wire::DRAPlugin::Service {
 
   grpc::Status NodePrepareResources(grpc::ServerContext*, const wire::Claims* request,
                                     wire::PrepareResponse* response) override {
+    const bool has_turn = turns_.try_acquire_for(kLongestTurn);
     for (const wire::Claim& asked : request->claims()) {
       wire::Prepared& result = (*response->mutable_claims())[asked.uid()] = {};
       result.set_error(attempt("prepare", asked, [&] {
         return fill(result, preparer_.prepare({asked.claim_namespace(), asked.name(), asked.uid()}));
       }));
     }
+    if (has_turn) turns_.release();
     return grpc::Status::OK;
   }
 
@@ -111,6 +117,7 @@ class ClaimService final : public wire::DRAPlugin::Service {
 
   const std::string node_name_;
   Preparer& preparer_;
+  std::counting_semaphore<> turns_{kPreparesAtOnce};
 };
 
 class HealthService final : public v1alpha1::DRAResourceHealth::Service {
@@ -184,7 +191,7 @@ KubeletServer::KubeletServer(const std::string& node_name, Preparer& preparer)
   grpc_init();
   grpc::ServerBuilder builder;
   builder.RegisterService(&services_->registrar).RegisterService(&services_->claims);
-  builder.RegisterService(&services_->health).SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMostServerThreads));
+  builder.RegisterService(&services_->health).AddChannelArgument(GRPC_ARG_MAX_CONCURRENT_STREAMS, kMostCalls);
   services_->server = builder.BuildAndStart();
   if (!services_->server) fail("cannot start a gRPC server");
 }

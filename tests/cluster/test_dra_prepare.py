@@ -164,8 +164,8 @@ def test_a_gpu_is_prepared_for_one_of_many_claims_that_race(rig):
             assert "is still held by the claim" in str(refusal)
             return False
 
-    with ThreadPoolExecutor(8) as pool:
-        assert sum(pool.map(succeeds, [rig.claim(FIRST_NAME, SECOND_NAME) for _ in range(8)])) == 1
+    with ThreadPoolExecutor(40) as pool:
+        assert sum(pool.map(succeeds, [rig.claim(FIRST_NAME, SECOND_NAME) for _ in range(40)])) == 1
 
 
 def test_a_deleted_claim_keeps_its_gpu_while_anything_runs_on_it_and_no_longer(rig):
