@@ -109,7 +109,7 @@ def test_all_is_ready_before_the_kubelet_after_a_reboot(node, configured):
     guest.run("systemctl", "stop", "rocport-cdi.timer")
     wait_for_plugin(node)
     assert Pod(node.plane, "rebooted", container({GPU: 2})).running().access() == opens(128, 129)
-    assert [unit_property(guest, service, "NRestarts") for service in SERVICES] == ["0", "0"]
+    assert [unit_property(guest, service, "NRestarts") for service in SERVICES] == ["0"] * len(SERVICES)
 
 
 def test_helm_test_opens_a_gpu(node, configured):
