@@ -64,6 +64,19 @@ def test_the_agent_bills_without_kubernetes_from_any_prefix_and_through_an_upgra
         assert host.run("pgrep", "rocport", check=False).stdout == ""
 
 
+def test_removal_stops_a_refresh_of_the_spec_that_is_under_way():
+    with docker_host("debian12") as host:
+        host.sh(f"{UNPACK}; rocport-*/install")
+        host.write("/run/systemd/system/rocport-cdi.service.d/stall.conf",
+                   "[Service]\nExecStartPre=/bin/sleep infinity\nTimeoutStartSec=infinity\n")
+        host.run("systemctl", "daemon-reload")
+        host.run("systemctl", "restart", "--no-block", "rocport-cdi")
+        wait_for(lambda: unit_property(host, "rocport-cdi", "SubState") == "start-pre", "the refresh to stall")
+        host.run("/usr/local/share/rocport/uninstall")
+        assert host.run("systemctl", "list-units", "--no-legend", "--state=active,activating", "rocport*").stdout == ""
+        assert not host.path("/run/cdi/rocport.json").exists()
+
+
 def test_what_cannot_be_installed_is_refused_before_any_change():
     with docker_host("debian11") as host:
         host.sh(UNPACK)
