@@ -137,7 +137,7 @@ def test_after_a_forced_delete_the_next_claim_waits_for_the_old_container(node):
         main=stubborn, terminationGracePeriodSeconds=3600).running()
     old_container = old.container_id()
     # Forced at once, it would be killed two seconds later. The kubelet does not cut short a stop that it has begun.
-    node.plane.request("DELETE", "/api/v1/namespaces/default/pods/old")
+    old.delete()
     wait_for(lambda: "Stopping container" in node.plane.kubectl("describe", "pod", "old").stdout, "the stop to begin")
     node.plane.request("DELETE", "/api/v1/namespaces/default/pods/old?gracePeriodSeconds=0")
     new = Claim(node.plane, "new", requests=named(FIRST)).pod()
