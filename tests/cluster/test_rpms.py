@@ -4,7 +4,7 @@ import pytest
 
 from lab import packages, rpms
 from lab.bundles import SETTINGS
-from lab.docker_host import access_of, docker_host, start_holder
+from lab.docker_host import access_of, docker_host, make_rocport_the_default, start_holder
 from lab.host import wait_for
 from lab.images import opens
 from lab.packages import etc
@@ -29,7 +29,7 @@ def test_they_install_upgrade_under_a_running_container_and_leave_etc_as_it_was(
     assert host.sh("rpm --verify --all").stdout == ""
     for unit in *SERVICES, "rocport-cdi.timer":
         assert [unit_property(host, unit, name) for name in ("ActiveState", "UnitFileState")] == ["active", "enabled"]
-    host.sh("rocport configure docker --default; systemctl reload docker")
+    make_rocport_the_default(host)
     start_holder(host, "job")
     wait_for(lambda: "job" in host.run("rocport", "usage", "--by=container", check=False).stdout, "the bill")
 

@@ -64,6 +64,46 @@ def test_the_agent_bills_without_kubernetes_from_any_prefix_and_through_an_upgra
         assert host.run("pgrep", "rocport", check=False).stdout == ""
 
 
+def override_docker(host, *lines):
+    host.write("/run/systemd/system/docker.service.d/override.conf", "\n".join(["[Service]", *lines, ""]))
+    host.run("systemctl", "daemon-reload")
+
+
+@pytest.mark.parametrize("release", ["debian11", "debian13"])
+def test_the_installer_waits_for_a_docker_that_is_slow_to_reload(release):
+    with docker_host(release) as host:
+        override_docker(host, "ExecReload=", "ExecReload=systemd-run sh -c 'sleep 3; kill -HUP ${MAINPID}'")
+        assert "works now" in host.sh(f"{UNPACK}; rocport-*/install docker").stdout
+        start_holder(host, "job")
+        assert access_of(host, "job") == opens(129)
+
+
+def test_the_installer_says_when_docker_refuses_the_reload_and_does_the_rest():
+    with docker_host("debian12") as host:
+        host.write("/etc/docker/daemon.json", '{"iptables": false, "misspelt": true}')
+        done = host.sh(f"{UNPACK}; rocport-*/install docker podman", check=False)
+        assert done.returncode == 1 and "works now" not in done.stdout
+        assert "Docker does not list the runtime" in done.stderr and "journalctl --unit docker" in done.stderr
+        assert "rocport" in host.sh("grep -r rocport /etc/containers").stdout
+
+
+def test_the_installer_leaves_docker_the_runtimes_that_it_has_as_flags():
+    with docker_host("debian12") as host:
+        override_docker(host, "Environment='DOCKER_OPTS=--add-runtime other=/usr/sbin/runc'")
+        host.run("systemctl", "restart", "docker")
+        printed = host.sh(f"{UNPACK}; rocport-*/install docker").stdout
+        host.sh("docker run --rm --network=none --runtime=other busybox /bin/true")
+        assert "works now" not in printed and "Restart it" in printed
+        host.run("systemctl", "restart", "docker")
+        start_holder(host, "job")
+
+
+def test_the_installer_promises_nothing_when_docker_cannot_be_asked():
+    with docker_host("debian12") as host:
+        done = host.sh(f"{UNPACK}; DOCKER_HOST=unix:///run/absent.sock rocport-*/install docker")
+        assert "works now" not in done.stdout and "could not be checked" in done.stdout
+
+
 def test_removal_stops_a_refresh_of_the_spec_that_is_under_way():
     with docker_host("debian12") as host:
         host.sh(f"{UNPACK}; rocport-*/install")

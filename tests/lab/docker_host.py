@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from lab import hip, packages, rocm
-from lab.host import BIN, LIBRARIES, Host
+from lab.host import BIN, LIBRARIES, Host, wait_for
 from lab.images import busybox, results
 from lab.systemd_host import SystemdHost
 from lab.trees import tree
@@ -53,6 +53,12 @@ def add_rocm(host: Host) -> None:
         shutil.copy(tree("debian13") / LIBRARIES[1:] / name, host.path(LIBRARIES))
     shutil.copytree(tree("debian13") / "usr/share/libdrm", host.path("/usr/share/libdrm"))
     host.run("ldconfig")
+
+
+def make_rocport_the_default(host: Host) -> None:
+    """Waits for the reload, of which systemctl only sends the signal."""
+    host.sh("rocport configure docker --default; systemctl reload docker")
+    wait_for(lambda: host.run("docker", "info", "--format={{.DefaultRuntime}}").stdout == "rocport\n", "the reload")
 
 
 def start_holder(host: Host, name: str) -> None:

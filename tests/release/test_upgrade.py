@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lab import packages
 from lab.bundles import SETTINGS
-from lab.docker_host import access_of, docker_host, start_holder
+from lab.docker_host import access_of, docker_host, make_rocport_the_default, start_holder
 from lab.host import REPOSITORY, wait_for
 from lab.images import opens
 from lab.packages import engine_files, run
@@ -43,9 +43,9 @@ def test_settings_ledger_undo_records_and_running_containers_outlive_the_upgrade
             wait_for(lambda: all(each in host.run(*bill, check=False).stdout for each in ids), f"{name} in the bill")
 
         original = engine_files(host)
-        host.sh("dpkg --no-triggers --install /lab/released/*.deb; rocport configure docker --default; "
-                "rocport configure containerd; rocport configure podman; systemctl reload docker; "
-                f"echo '# A note.' >>{SETTINGS}")
+        host.sh("dpkg --no-triggers --install /lab/released/*.deb")
+        make_rocport_the_default(host)
+        host.sh(f"rocport configure containerd; rocport configure podman; echo '# A note.' >>{SETTINGS}")
         for name in "ended", "running":
             start_and_see_all_billed(name)
         host.run("docker", "rm", "--force", "ended")
