@@ -26,6 +26,8 @@ struct GpuStatus {
   Policy policy;
   Capacity capacity;
 
+  // Not while the settings keep it back, nor while its card changes mode.
+  bool is_offered() const { return policy.offered && !gpu.card->changing; }
   bool is_present() const { return health.fault != Fault::vanished; }
   bool is_shared() const { return policy.sharing == Sharing::memory; }
   bool is_sliced() const { return policy.sharing == Sharing::time; }

@@ -26,6 +26,8 @@ struct Policy {
   // Whether the agent ends a container that stays above its memory share, and after how long.
   bool stops_overruns = false;
   unsigned overrun_grace_seconds = 30;
+  // If not, "all", "any:N" and Kubernetes leave it out. It can still be named.
+  bool offered = true;
 };
 
 // One [[pool]] table.

@@ -31,6 +31,8 @@ struct Card {
   std::string product_name;
   // For labels, metrics and bills. It is the product's name, unless a NodeMonitor was given a way to find another.
   std::string model;
+  // Set by a NodeMonitor while `rocport partition` is at work on it.
+  bool changing = false;
 
   // As "cpx_nps4", or empty.
   std::string mode() const;
