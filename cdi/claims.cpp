@@ -9,6 +9,7 @@
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
+#include "core/sys/lock.hpp"
 
 namespace rocport::cdi {
 namespace {
@@ -19,37 +20,14 @@ std::string claim_path(const HostPaths& paths, unsigned slot) {
   return fmt::format("{}/cdi-writer-{}", paths.node_records(), slot);
 }
 
-// Only root can take a write lock, and anyone can ask whether there is one.
-Fd open_if_held(const std::string& path) {
-  Fd file = try_open(path, O_RDONLY | O_NONBLOCK);
-  struct flock lock {
-    .l_type = F_RDLCK
-  };
-  return file && fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? std::move(file) : Fd();
-}
-
-// A new file, which nobody else can open and lock before we do. Empty if another daemon was quicker.
-Fd create_held(const std::string& path) {
-  make_directories(parent_of(path));
-  unlink(path.c_str());
-  Fd file = try_open(path, O_WRONLY | O_CREAT | O_EXCL, AT_FDCWD, 0600);
-  if (!file && errno == EEXIST) return file;
-  struct flock lock {
-    .l_type = F_WRLCK
-  };
-  if (!file || fcntl(file.get(), F_OFD_SETLK, &lock) != 0 || fchmod(file.get(), 0644) != 0) {
-    fail_errno("cannot create {}", path);
-  }
-  return file;
-}
-
 }  // namespace
 
 SpecTerms agreed_terms(const std::vector<Claim>& claims, const Settings& settings) {
   if (const auto flagged = std::ranges::find(claims, true, &Claim::by_flag); flagged != claims.end()) {
     return flagged->terms;
   }
-  return {settings.hook_path.empty() ? claims.front().terms.hook_path : settings.hook_path, settings.card_nodes};
+  return {settings.hook_path.empty() ? claims.front().terms.hook_path : settings.hook_path, settings.card_nodes,
+          claims.back().terms.kept_back};
 }
 
 std::vector<Claim> live_claims(const HostPaths& paths, const std::string& spec) {
@@ -62,6 +40,9 @@ std::vector<Claim> live_claims(const HostPaths& paths, const std::string& spec) 
     Claim claim{std::string(text_member(json, "spec")),
                 {std::string(text_member(json, "hook_path")), member(json, "card_nodes") == 1},
                 member(json, "by_flag") == 1};
+    for (const Json& name : member(json, "kept_back")) {
+      if (name.is_string()) claim.terms.kept_back.push_back(name.get<std::string>());
+    }
     const bool is_on_it = same_path(parent_of(claim.spec), parent_of(spec)) && base_name(claim.spec) == base_name(spec);
     if (is_on_it && claim.terms.hook_path.starts_with('/')) claims.push_back(std::move(claim));
   }
@@ -76,11 +57,12 @@ void HeldClaim::publish(const HostPaths& paths, const Claim& claim) {
     if (!open_if_held(path_)) file_ = create_held(path_);
     text_.clear();
   }
-  // As numbers, so that a change keeps the length and can be written in place.
+  // In place, since the lock is on this file. Readers ignore what a longer text has left after the end.
   const std::string text = dump_json({{"spec", claim.spec},
                                       {"hook_path", claim.terms.hook_path},
                                       {"card_nodes", +claim.terms.card_nodes},
-                                      {"by_flag", +claim.by_flag}});
+                                      {"by_flag", +claim.by_flag},
+                                      {"kept_back", claim.terms.kept_back}});
   if (text == text_) return;
   if (pwrite(file_.get(), text.data(), text.size(), 0) != std::ssize(text)) fail_errno("cannot write {}", path_);
   text_ = text;

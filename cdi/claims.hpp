@@ -14,6 +14,8 @@ namespace rocport::cdi {
 struct SpecTerms {
   std::string hook_path;
   bool card_nodes = false;
+  // The names of the GPUs that "all" leaves out.
+  std::vector<std::string> kept_back;
 };
 
 // A running daemon's word on the spec that it keeps.
@@ -26,7 +28,7 @@ struct Claim {
 
 // The terms for a writer with these settings, whose own claim is the last of `claims`. A flag outranks the setting,
 // which outranks a default; of equals the first wins. A daemon with the flag may be in a pod, with settings that nobody
-// else sees, so its word on card nodes counts too.
+// else sees, so its word on card nodes and on what is kept back counts too.
 SpecTerms agreed_terms(const std::vector<Claim>& claims, const Settings& settings);
 
 // Those on this spec, in an order that is the same for every reader.

@@ -2,6 +2,7 @@
 
 #include <map>
 
+#include <algorithm>
 #include "core/grant/hook_entry.hpp"
 #include "core/grant/spec_edits.hpp"
 #include "core/sys/error.hpp"
@@ -50,7 +51,9 @@ std::string cdi_spec_text(const Inventory& inventory, const SpecTerms& terms) {
   for (const auto& [name, gpus] : by_unique_id) {
     devices.push_back(device(name, as_json(cdi_device_edits(gpus, terms.card_nodes))));
   }
-  devices.push_back(device("all", as_json(cdi_device_edits(inventory.gpus, terms.card_nodes))));
+  std::vector<Gpu> offered = inventory.gpus;
+  std::erase_if(offered, [&](const Gpu& gpu) { return std::ranges::count(terms.kept_back, gpu.name) != 0; });
+  if (!offered.empty()) devices.push_back(device("all", as_json(cdi_device_edits(offered, terms.card_nodes))));
 
   Json spec;
   spec["cdiVersion"] = kCdiVersion;

@@ -40,12 +40,14 @@ SpecTerms terms_for(const HostPaths& paths, const Claim& own, const Settings& se
 
 WantedSpec wanted_cdi_spec(const HostPaths& paths, const std::string& path) {
   const Settings settings = read_settings(paths.settings);
-  const SpecTerms terms = terms_for(paths, {path, {sibling_program(kHookProgram)}}, settings);
-  const Inventory inventory = read_inventory(paths, terms.card_nodes ? Detail::cards : Detail::render_nodes);
+  Claim own{path, {sibling_program(kHookProgram)}};
+  const bool card_nodes = terms_for(paths, own, settings).card_nodes;
+  const Inventory inventory = read_inventory(paths, card_nodes ? Detail::cards : Detail::render_nodes);
   require_none_hidden(inventory);
   record_numbering(paths, inventory);
   if (inventory.gpus.empty()) return {.why_none = why_no_gpus(inventory)};
-  return {.text = cdi_spec_text(inventory, terms)};
+  own.terms.kept_back = kept_back(settings.pools, inventory.gpus);
+  return {.text = cdi_spec_text(inventory, terms_for(paths, own, settings))};
 }
 
 std::string apply_cdi_spec(const std::string& path, const WantedSpec& wanted) {
@@ -59,7 +61,10 @@ std::string apply_cdi_spec(const std::string& path, const WantedSpec& wanted) {
 
 std::string SpecKeeper::keep(const Inventory& inventory, const Settings& settings) {
   const bool by_flag = !hook_flag_.empty();
-  const Claim own{path_, {by_flag ? hook_flag_ : sibling_program(kHookProgram), settings.card_nodes}, by_flag};
+  const Claim own{path_,
+                  {by_flag ? hook_flag_ : sibling_program(kHookProgram), settings.card_nodes,
+                   kept_back(settings.pools, inventory.gpus)},
+                  by_flag};
   try {
     claim_.publish(paths_, own);
     unheard_.clear();

@@ -1,8 +1,6 @@
 #include <algorithm>
 
-#include "cdi/spec_file.hpp"
-#include "cdi/validate.hpp"
-#include "cdi/writer.hpp"
+#include "cli/cards.hpp"
 #include "cli/commands.hpp"
 #include "cli/vfio/boot_rule.hpp"
 #include "cli/vfio/hypervisor_settings.hpp"
@@ -77,18 +75,6 @@ void show_status(const VfioOptions& options) {
   const std::vector<PciCard> cards = read_pci_cards(paths);
   const SavedGpus saved = read_saved_gpus(paths);
   print(options.json ? cards_json(cards, saved) : cards_text(cards, saved, paths));
-}
-
-// A spec is made only where there was one, or where the last GPU took it along. The drivers have changed by now, so
-// trouble here is no failure of the command.
-void refresh_spec(const HostPaths& paths, bool even_if_missing) {
-  try {
-    const std::string path = cdi::installed_cdi_spec(cdi::standard_cdi_folders());
-    if (!even_if_missing && !status_of(path)) return;
-    log_line(cdi::apply_cdi_spec(path, cdi::wanted_cdi_spec(paths, path)));
-  } catch (const Error& error) {
-    log_event("the CDI spec is stale ({}); run `rocport cdi generate`", error.what());
-  }
 }
 
 void warn_if_kfd_is_locked(const HostPaths& paths) {

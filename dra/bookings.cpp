@@ -108,6 +108,22 @@ std::optional<Conflict> find_conflict(const kube::PreparedClaim& claim, const ku
   return std::nullopt;
 }
 
+std::map<std::string, std::set<std::string>> holders_by_card(const node::NodeSnapshot& node,
+                                                             const kube::PreparedClaims& prepared,
+                                                             const Strangers& strangers) {
+  std::map<std::string, std::set<std::string>> holders;
+  for (const Gpu& gpu : node.inventory.gpus) {
+    for (const auto& [uid, claim] : prepared) {
+      if (!claims_gpu(claim, gpu.name)) continue;
+      holders[gpu.pci_address].insert("the claim " + claim_text(claim.claim_namespace, claim.name));
+    }
+    for (const Stranger& each : strangers) {
+      if (each.gpu == gpu.name) holders[gpu.pci_address].insert(each.who);
+    }
+  }
+  return holders;
+}
+
 bool may_have_containers(const kube::PreparedClaim& claim, const kube::PreparedClaims& prepared,
                          const std::vector<Holding>& holdings) {
   return std::ranges::any_of(holdings, [&](const Holding& holding) {

@@ -48,4 +48,9 @@ std::optional<Conflict> find_conflict(const kube::PreparedClaim& claim, const ku
 bool may_have_containers(const kube::PreparedClaim& claim, const kube::PreparedClaims& prepared,
                          const std::vector<Holding>& holdings);
 
+// By the card's address: the claims and the strangers that have any of it.
+std::map<std::string, std::set<std::string>> holders_by_card(const node::NodeSnapshot& node,
+                                                             const kube::PreparedClaims& prepared,
+                                                             const Strangers& strangers);
+
 }  // namespace rocport::dra

@@ -57,6 +57,11 @@ void require_usable(const node::GpuStatus& status, const Json& claim, const Json
   fail("{} is unhealthy: {}", status.gpu.name, status.health.reason);
 }
 
+// The scheduler may have chosen it before it left the slices.
+void require_offered(const node::GpuStatus& status) {
+  if (!status.policy.offered) fail("{} is not offered: its pool says offer = false", status.gpu.name);
+}
+
 Portion time_slice_of(const node::GpuStatus& status, const kube::PreparedClaims& prepared) {
   for (const auto& [uid, claim] : prepared) {
     for (const kube::ClaimedDevice& held : claim.devices) {
@@ -129,6 +134,7 @@ kube::PreparedClaim resolve_claim(const Json& claim, const ClaimName& asked, con
     }
     const node::GpuStatus& status = find_allocated(node, text_member(result, "device"));
     require_usable(status, claim, result);
+    if (!prepared.contains(asked.uid)) require_offered(status);
     const std::string request(text_member(result, "request"));
     const auto [rocm, group] = parameters_for(member(allocated, "config"), request);
     kube::ClaimedDevice device{.request = request,

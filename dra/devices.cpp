@@ -145,7 +145,7 @@ Offer make_offer(const NodeState& state, const Features& features) {
           "the GPUs of shared pools are offered whole: shares need Kubernetes 1.35, with the feature gate "
           "DRAConsumableCapacity");
     }
-    if (!each.is_present() || (!each.health.healthy() && !features.taints)) continue;
+    if (!each.is_offered() || !each.is_present() || (!each.health.healthy() && !features.taints)) continue;
     if (must_wait(each, sharing, state, offer) || (sharing == Sharing::memory && each.capacity.offered_gib == 0)) {
       continue;
     }

@@ -17,6 +17,7 @@ Driver::Driver(const DraOptions& options, const std::string& kubelet_root, const
       root_(kubelet_root),
       node_(options),
       offer_lock_(options.paths, KubernetesApi::dra),
+      pod_grants_(options.paths, KubernetesApi::dra),
       preparer_(options, kubelet_root, node_, read_access),
       publisher_(options.node_name, kube::dra_driver_folder(kubelet_root) + "/slices.lock", read_access),
       server_(options.node_name, preparer_),
@@ -46,6 +47,7 @@ void Driver::follow(const NodeLook& node) {
   }
   // Who has the GPUs is known before the first claim is let in.
   auto state = std::make_shared<const NodeState>(preparer_.survey(node));
+  pod_grants_.publish(*node.snapshot, holders_by_card(*node.snapshot, state->prepared, state->strangers));
   if (standing_by_.empty()) preparer_.refuse_new_claims("");
   sockets_.keep();
   unpublished_ = std::move(state);

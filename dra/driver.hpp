@@ -6,6 +6,7 @@
 #include "dra/publisher.hpp"
 #include "dra/sockets.hpp"
 #include "node/offer_lock.hpp"
+#include "node/pod_grants.hpp"
 
 namespace rocport::dra {
 
@@ -40,6 +41,7 @@ class Driver {
   const std::string root_;
   NodeView node_;
   node::OfferLock offer_lock_;
+  node::PodGrantsWriter pod_grants_;
   Preparer preparer_;
   Publisher publisher_;
   KubeletServer server_;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/holdings/card_change.hpp"
 #include "core/holdings/holdings.hpp"
 #include "core/host/kfd_processes.hpp"
 #include "core/sys/files.hpp"
@@ -17,11 +18,16 @@ bool has_memory_in_use(const kube::PreparedClaim& claim, const node::NodeSnapsho
                        const std::vector<VramUse>& uses) {
   return std::ranges::any_of(node.gpus, [&](const node::GpuStatus& each) {
     const auto is_whole = [&](const auto& device) { return device.gpu == each.gpu.name && device.portion.is_whole(); };
-    const auto occupies = [&](const VramUse& use) {
-      return use.kfd_gpu_id == each.gpu.kfd_gpu_id && use.bytes >= kOccupyingBytes;
-    };
-    return std::ranges::any_of(claim.devices, is_whole) && std::ranges::any_of(uses, occupies);
+    return std::ranges::any_of(claim.devices, is_whole) && largest_use(each.gpu, uses).bytes >= kOccupyingBytes;
   });
+}
+
+std::vector<Gpu> gpus_of(const kube::PreparedClaim& claim, const node::NodeSnapshot& node) {
+  std::vector<Gpu> gpus = node.inventory.gpus;
+  std::erase_if(gpus, [&](const Gpu& gpu) {
+    return std::ranges::count(claim.devices, gpu.name, &kube::ClaimedDevice::gpu) == 0;
+  });
+  return gpus;
 }
 
 }  // namespace
@@ -69,6 +75,8 @@ kube::PreparedClaim Preparer::prepare(const ClaimName& asked) {
       kube::PreparedClaim claim = resolve_claim(object, asked, options_.node_name, *node.snapshot, prepared);
       const auto found = find_conflict(claim, prepared, strangers_, *node.snapshot);
       if (found) fail("{}", (conflict = *found).reason);
+      // Within our turn, so that a survey which has seen a card's mark also sees each claim that got past it.
+      if (!prepared.contains(asked.uid)) refuse_changing_cards(options_.paths, gpus_of(claim, *node.snapshot));
       store_.put(claim, node);
       return claim;
     } catch (const Error&) {

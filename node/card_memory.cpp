@@ -2,7 +2,6 @@
 
 #include "core/holdings/node_records.hpp"
 #include "core/sys/error.hpp"
-#include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
 
@@ -10,20 +9,17 @@ namespace rocport::node {
 
 CardMemory::CardMemory(const HostPaths& paths, ModelFinder find_model)
     : path_(paths.node_records() + "/cards.json"), find_model_(std::move(find_model)) {
-  try {
-    const Json stored = parse_json(read_file(path_, kMiB), path_);
-    for (const auto& fact : stored.items()) facts_[fact.key()] = text_member(stored, fact.key());
-  } catch (const Error&) {
-    // Nothing is known yet.
-  }
+  const Json stored = read_node_record(path_);
+  for (const auto& fact : stored.items()) facts_[fact.key()] = text_member(stored, fact.key());
 }
 
-void CardMemory::complete(Inventory& inventory) {
+void CardMemory::complete(Inventory& inventory, const std::set<std::string>& changing) {
   const Facts before = facts_;
   std::shared_ptr<Card> card;
   for (Gpu& gpu : inventory.gpus) {
     if (!card || card->pci_address != gpu.pci_address) {
       card = std::make_shared<Card>(*gpu.card);
+      card->changing = changing.contains(gpu.pci_address);
       // A partition's size tells one compute mode from another.
       const std::string identity = fmt::format("{} {:04x} {} ", gpu.pci_address, gpu.device_id, gpu.simd_count);
       const auto recall = [&](const char* fact, const std::string& read) {

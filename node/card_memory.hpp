@@ -4,6 +4,7 @@
 #include <map>
 #include <string>
 
+#include <set>
 #include "core/host/inventory.hpp"
 
 namespace rocport::node {
@@ -17,8 +18,8 @@ class CardMemory {
   // Without `find_model`, a card's model is its product name.
   CardMemory(const HostPaths& paths, ModelFinder find_model);
 
-  // Fills in what could not be read, and the models.
-  void complete(Inventory& inventory);
+  // Fills in what could not be read, the models, and which cards are changing their mode.
+  void complete(Inventory& inventory, const std::set<std::string>& changing);
 
  private:
   using Facts = std::map<std::string, std::string>;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "core/holdings/card_change.hpp"
 #include "core/holdings/node_records.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/output.hpp"
@@ -34,12 +35,13 @@ std::set<std::string> what_is_left_out(const NodeSnapshot& node, const HostPaths
   const Settings settings = node.settings.value_or(Settings());
   for (const Pool& pool : settings.pools) {
     try {
-      if (pool.policy.sharing != Sharing::none) select_gpus(pool.gpus, node.inventory);
+      if (pool.policy.sharing != Sharing::none || !pool.policy.offered) select_gpus(pool.gpus, node.inventory);
     } catch (const Error& error) {
       notes.insert(fmt::format("a [[pool]] of {}: {}", paths.settings, error.what()));
     }
   }
   for (const GpuStatus& each : node.gpus) {
+    if (!each.policy.offered) notes.insert(each.gpu.name + " is not offered: its pool says offer = false");
     if (!each.is_shared() || each.capacity.offered_gib != 0) continue;
     notes.insert(fmt::format("{} is not offered: it is shared, and its {} GiB less the reserve leave nothing",
                              each.gpu.name, each.capacity.usable_gib));
@@ -47,32 +49,58 @@ std::set<std::string> what_is_left_out(const NodeSnapshot& node, const HostPaths
   return notes;
 }
 
-}  // namespace
-
-NodeSnapshot NodeMonitor::judge(Inventory inventory, Checks checks) {
-  record_numbering(paths_, inventory);
-  cards_.complete(inventory);
+// With those that KFD lacks, whose counters may say why.
+std::set<std::string> cards_of(const Inventory& inventory) {
   std::set<std::string> cards;
   for (const Gpu& gpu : inventory.gpus) cards.insert(gpu.pci_address);
-  const auto health = checks == Checks::health ? health_.check(cards) : std::map<std::string, Health>();
-  std::string trouble;
-  try {
-    NodeSnapshot node = judge_node(inventory, read_settings(paths_.settings), health, last_->gpus);
-    if (node.settings_trouble.empty()) return node;
-    trouble = node.settings_trouble;
-  } catch (const Error& error) {
-    trouble = error.what();
+  for (const UnavailableGpu& card : inventory.unavailable) {
+    if (!card.pci_address.empty() && !card.passed_through) cards.insert(card.pci_address);
   }
-  NodeSnapshot node = judge_node(std::move(inventory), last_->settings, health, last_->gpus);
-  node.settings_trouble = trouble;
+  return cards;
+}
+
+// To change one card's mode the driver deletes the nodes of all, and makes them again.
+bool is_being_rebuilt(const Inventory& now, const Inventory& before, const std::set<std::string>& changing) {
+  if (changing.empty() || before.gpus.empty()) return false;
+  return !now.unsettled.empty() || std::ranges::any_of(before.gpus, [&](const Gpu& gpu) {
+    return !changing.contains(gpu.pci_address) && std::ranges::count(now.gpus, gpu.name, &Gpu::name) == 0;
+  });
+}
+
+}  // namespace
+
+NodeSnapshot NodeMonitor::judge(Inventory inventory, const std::set<std::string>& changing, Checks checks) {
+  record_numbering(paths_, inventory);
+  cards_.complete(inventory, changing);
+  std::vector<Gpu> lost = gpus_.find_lost(inventory);
+  std::erase_if(lost, [&](const Gpu& gpu) { return changing.contains(gpu.pci_address); });
+  const SignTime now = SignTime::clock::now();
+  std::map<std::string, CardSigns> signs;
+  if (checks == Checks::health) signs = health_.check(cards_of(inventory), now);
+  std::map<std::string, Health> health;
+  for (const auto& [address, its_signs] : signs) health[address] = judge_card(address, its_signs, now);
+
+  NodeSnapshot node;
+  try {
+    node = judge_node(inventory, read_settings(paths_.settings), health, lost);
+  } catch (const Error& error) {
+    node.settings_trouble = error.what();
+  }
+  if (const std::string trouble = node.settings_trouble; !trouble.empty()) {
+    node = judge_node(std::move(inventory), last_->settings, health, lost);
+    node.settings_trouble = trouble;
+  }
+  node.signs = std::move(signs);
   return node;
 }
 
 NodeSnapshot NodeMonitor::look_once(Checks checks) {
-  return judge(read_inventory(paths_), checks);
+  const std::set<std::string> changing = changing_cards(paths_);
+  return judge(read_inventory(paths_), changing, checks);
 }
 
 std::shared_ptr<const NodeSnapshot> NodeMonitor::refresh() {
+  std::set<std::string> changing = changing_cards(paths_);
   Inventory inventory;
   std::string trouble;
   try {
@@ -80,10 +108,16 @@ std::shared_ptr<const NodeSnapshot> NodeMonitor::refresh() {
     require_none_hidden(inventory);
   } catch (const Error& error) {
     trouble = error.what();
+  }
+  // A change may have begun or ended during the read.
+  changing.merge(changing_cards(paths_));
+  const bool is_rebuilt = is_being_rebuilt(inventory, last_->inventory, changing);
+  if (is_rebuilt || !trouble.empty()) {
     inventory = last_->inventory;
     inventory.renews_numbering = false;
   }
-  NodeSnapshot node = judge(std::move(inventory), Checks::health);
+  if (is_rebuilt) trouble.clear();
+  NodeSnapshot node = judge(std::move(inventory), changing, Checks::health);
   node.inventory_trouble = trouble;
   log_health(last_->gpus, node.gpus);
   if (trouble.empty()) {

@@ -5,6 +5,8 @@
 #include <string>
 
 #include "node/card_memory.hpp"
+#include "node/gpu_memory.hpp"
+#include "node/health_watch.hpp"
 #include "node/snapshot.hpp"
 
 namespace rocport::node {
@@ -13,7 +15,7 @@ namespace rocport::node {
 class NodeMonitor {
  public:
   explicit NodeMonitor(const HostPaths& paths, ModelFinder find_model = nullptr)
-      : paths_(paths), cards_(paths, std::move(find_model)), health_(paths) {}
+      : paths_(paths), cards_(paths, std::move(find_model)), gpus_(paths), health_(paths) {}
 
   // For a daemon, every few seconds. What cannot be read stays as it was, and the snapshot says why; so does a view
   // from which a device cgroup hides a GPU. Changes in health, and what is left out, are logged once.
@@ -24,10 +26,11 @@ class NodeMonitor {
   NodeSnapshot look_once(Checks checks);
 
  private:
-  NodeSnapshot judge(Inventory inventory, Checks checks);
+  NodeSnapshot judge(Inventory inventory, const std::set<std::string>& changing, Checks checks);
 
   HostPaths paths_;
   CardMemory cards_;
+  GpuMemory gpus_;
   HealthWatch health_;
   std::shared_ptr<const NodeSnapshot> last_ = std::make_shared<NodeSnapshot>();
   std::set<std::string> notes_;

@@ -23,30 +23,23 @@ Capacity capacity_of(const Inventory& inventory, const Gpu& gpu, const Policy& p
   return {usable, policy.sharing == Sharing::memory ? usable - std::min(usable, reserve) : usable};
 }
 
-// Nothing if its place is gone, or has another GPU.
-std::optional<GpuStatus> as_vanished(Gpu gpu, const Inventory& inventory) {
-  const auto place =
-      std::ranges::find(inventory.numbering, Place{gpu.pci_address, gpu.partition.value_or(0), gpu.simd_count});
-  gpu.index = place - inventory.numbering.begin();
-  if (place == inventory.numbering.end() || std::ranges::count(inventory.gpus, gpu.index, &Gpu::index) != 0) return {};
+GpuStatus as_vanished(const Gpu& gpu, const Inventory& inventory) {
   const auto absent = std::ranges::find(inventory.unavailable, gpu.name, &UnavailableGpu::name);
   const std::string reason =
       absent != inventory.unavailable.end() ? absent->reason : "KFD lacks it; see the kernel log";
-  return GpuStatus{std::move(gpu), {Fault::vanished, "it has vanished: " + reason}};
+  return {gpu, {Fault::vanished, "it has vanished: " + reason}};
 }
 
 }  // namespace
 
 NodeSnapshot judge_node(Inventory inventory, std::optional<Settings> settings,
-                        const std::map<std::string, Health>& health, const std::vector<GpuStatus>& earlier) {
+                        const std::map<std::string, Health>& health, const std::vector<Gpu>& lost) {
   NodeSnapshot node{std::move(inventory), std::move(settings), health};
   for (const Gpu& gpu : node.inventory.gpus) node.gpus.push_back({gpu, node.cards[gpu.pci_address]});
   for (const UnavailableGpu& card : node.inventory.unavailable) {
     if (!card.pci_address.empty() && !card.passed_through) node.cards.try_emplace(card.pci_address);
   }
-  for (const GpuStatus& old : earlier) {
-    if (auto vanished = as_vanished(old.gpu, node.inventory)) node.gpus.push_back(std::move(*vanished));
-  }
+  for (const Gpu& gpu : lost) node.gpus.push_back(as_vanished(gpu, node.inventory));
   std::ranges::sort(node.gpus, {}, [](const GpuStatus& each) { return each.gpu.index; });
 
   std::vector<Gpu> gpus(node.gpus.size());

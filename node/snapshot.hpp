@@ -45,11 +45,12 @@ struct NodeSnapshot {
   // Why the inventory, or the settings, are not those of now. Empty if they are.
   std::string inventory_trouble;
   std::string settings_trouble;
+  // By PCI address: what the verdicts in `cards` rest on. Empty if health was not checked.
+  std::map<std::string, CardSigns> signs;
 };
 
-// `inventory` needs Detail::full. A card that `health` lacks is healthy. Those of `earlier` that are gone count as
-// vanished for as long as they keep their places.
+// `inventory` needs Detail::full. A card that `health` lacks is healthy. The GPUs of `lost` count as vanished.
 NodeSnapshot judge_node(Inventory inventory, std::optional<Settings> settings,
-                        const std::map<std::string, Health>& health = {}, const std::vector<GpuStatus>& earlier = {});
+                        const std::map<std::string, Health>& health = {}, const std::vector<Gpu>& lost = {});
 
 }  // namespace rocport::node

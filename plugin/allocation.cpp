@@ -6,7 +6,7 @@
 #include "cdi/spec.hpp"
 #include "core/grant/edits.hpp"
 #include "core/grant/nodes.hpp"
-#include "core/host/placement.hpp"
+#include "core/host/preference.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
@@ -36,7 +36,7 @@ IdsByGpu check_ids(const Resource& resource, const Ids& ids) {
   for (const std::string_view id : ids) {
     const auto at = find_gpu(resource, id);
     if (const auto leaving = resource.leaving.find(id); leaving != resource.leaving.end()) {
-      fail("{} is changing pool, and takes no new pod until it is free", leaving->second.gpu_name);
+      fail("{} is changing pool or going off offer, and takes no new pod until it is free", leaving->second.gpu_name);
     }
     if (!at) fail("{} has no device {}; `rocport list` shows this node's GPUs", resource.name, quote(id));
     const node::GpuStatus& offered = resource.gpus[*at];
@@ -56,27 +56,18 @@ IdsByGpu usable_ids(const Resource& resource, const Ids& ids) {
   return found;
 }
 
-// Places in Resource::gpus.
-using Places = std::vector<std::size_t>;
-
-// Untouched GPUs if there are enough, else also those that would not be refused, else any. Slices are for busy GPUs.
-Places least_occupied(const Resource& resource, const IdsByGpu& available, std::size_t wanted,
-                      const std::vector<VramUse>& uses, std::vector<std::string>& avoided) {
-  Places free;
-  for (const std::uint64_t tolerated : {std::uint64_t{0}, kOccupyingBytes - 1, UINT64_MAX}) {
-    free.clear();
-    avoided.clear();
-    for (const auto& [at, ids] : available) {
-      const node::GpuStatus& each = resource.gpus[at];
-      if (const VramUse use = largest_use(each.gpu, uses); use.bytes > tolerated && !each.is_sliced()) {
-        avoided.push_back(describe_use(each.gpu, use));
-      } else {
-        free.push_back(at);
-      }
-    }
-    if (free.size() >= wanted) break;
+// Those that are more in use than any that was chosen.
+std::vector<std::string> describe_avoided(const std::vector<Candidate>& free, const GpuSet& chosen,
+                                          const std::vector<VramUse>& uses) {
+  std::uint64_t tolerated = 0;
+  for (const Candidate& each : free) {
+    if (std::ranges::count(chosen, each.gpu) != 0) tolerated = std::max(tolerated, each.used_bytes);
   }
-  return free;
+  std::vector<std::string> avoided;
+  for (const Candidate& each : free) {
+    if (each.used_bytes > tolerated) avoided.push_back(describe_use(*each.gpu, largest_use(*each.gpu, uses)));
+  }
+  return avoided;
 }
 
 Preference prefer_gpus(const Resource& resource, IdsByGpu available, const IdsByGpu& included, std::size_t size,
@@ -89,23 +80,14 @@ Preference prefer_gpus(const Resource& resource, IdsByGpu available, const IdsBy
   }
   const std::size_t wanted = size - required.size();
   if (available.size() < wanted && std::ranges::any_of(resource.gpus, &node::GpuStatus::is_sliced)) return {};
-  Preference preference;
-  Places places = least_occupied(resource, available, wanted, uses, preference.avoided);
-  // A lone GPU is rather an idle sliced one than a whole one, which leaves more GPUs for a request of several.
-  const auto load = [&](std::size_t at) {
+  std::vector<Candidate> free;
+  for (const auto& [at, ids] : available) {
     const node::GpuStatus& each = resource.gpus[at];
-    return std::pair(1 - static_cast<double>(available[at].size()) / each.policy.replicas,
-                     size == 1 && !each.is_sliced());
-  };
-  std::ranges::stable_sort(places, {}, load);
-  // Those below the load of the last that is needed are certain, and the links decide among its equals.
-  GpuSet free;
-  for (std::size_t rank = 0; rank < places.size() && wanted != 0; ++rank) {
-    const auto last = load(places[std::min(wanted, places.size()) - 1]);
-    const auto own = load(places[rank]);
-    if (own <= last) (own < last ? required : free).push_back(&resource.gpus[places[rank]].gpu);
+    free.push_back({&each.gpu, each.is_sliced() ? 0 : largest_use(each.gpu, uses).bytes,
+                    1 - static_cast<double>(ids.size()) / each.policy.replicas, each.is_sliced()});
   }
-  const GpuSet chosen = choose_connected_gpus(free, size, required);
+  const GpuSet chosen = choose_gpus(free, size, required);
+  Preference preference{.avoided = describe_avoided(free, chosen, uses)};
   available.insert(included.begin(), included.end());
   for (const auto& [at, ids] : available) {
     if (std::ranges::count(chosen, &resource.gpus[at].gpu) != 0) preference.ids.push_back(*ids.begin());

@@ -27,9 +27,8 @@ struct Preference {
   std::vector<std::string> avoided;
 };
 
-// The least used GPUs and among them the best connected, avoiding whole ones on which a process holds memory; or the
-// share that fits best on one GPU. Where no GPU holds the share, or too few have a slice left, there is no preference,
-// and allocate_devices() refuses whatever the kubelet picks.
+// The GPUs that choose_gpus() ranks first, or the share that fits best on one GPU. Where no GPU holds the share, or too
+// few have a slice left, there is no preference, and allocate_devices() refuses whatever the kubelet picks.
 Preference prefer_devices(const Resource& resource, const PreferenceRequest& request, const std::vector<VramUse>& uses);
 
 enum class Handover { cdi, device_specs };

@@ -23,14 +23,6 @@ std::set<std::string> granted_ids(const std::vector<std::string>& kubelet_roots)
 
 }  // namespace
 
-VramUse largest_use(const Gpu& gpu, const std::vector<VramUse>& uses) {
-  VramUse largest;
-  for (const VramUse& use : uses) {
-    if (use.kfd_gpu_id == gpu.kfd_gpu_id && use.bytes > largest.bytes) largest = use;
-  }
-  return largest;
-}
-
 std::string describe_use(const Gpu& gpu, const VramUse& use) {
   return fmt::format("{} is not free: process {} of the node holds {} MiB on it", gpu.name, use.pid,
                      (use.bytes - 1) / kMiB + 1);
@@ -65,7 +57,7 @@ std::map<std::string, std::string> gpus_to_withhold(const Resource& resource, co
     if (each.is_sliced()) continue;
     const std::string& id = each.gpu.plugin_id;
     const auto occupant = std::ranges::find_if(occupancy.uses, [&](const VramUse& use) {
-      return use.kfd_gpu_id == each.gpu.kfd_gpu_id && use.bytes >= kOccupyingBytes &&
+      return use.kfd_gpu_id == each.gpu.kfd_gpu_id && use.bytes >= kOccupyingBytes && !use.has_wrapped() &&
              (refused.contains(id) || (occupancy.outsiders.contains(use.pid) && !occupancy.granted.contains(id)));
     });
     if (occupant != occupancy.uses.end()) withheld[id] = describe_use(each.gpu, *occupant);

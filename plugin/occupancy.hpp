@@ -15,9 +15,6 @@
 // controller makes the next at once, so such a GPU is also withheld from the list.
 namespace rocport::plugin {
 
-// The process that holds the most of this GPU's memory.
-VramUse largest_use(const Gpu& gpu, const std::vector<VramUse>& uses);
-
 std::string describe_use(const Gpu& gpu, const VramUse& use);
 
 // By the text of /proc/PID/cgroup. In doubt it is a pod's: the scheduler would count a pod's withheld GPU twice.

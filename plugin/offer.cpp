@@ -55,27 +55,38 @@ std::string whole_resource_name(const Gpu& gpu, Naming naming) {
   return "amd.com/" + (naming == Naming::mixed && !mode.empty() ? mode : "gpu");
 }
 
-Resources offer_resources(const node::NodeSnapshot& node, Naming naming) {
+std::string choose_single_mode(const node::NodeSnapshot& node, const std::string& earlier) {
+  std::map<std::string, std::set<std::string>> cards;
+  for (const node::GpuStatus& each : node.gpus) {
+    const std::string mode = each.gpu.card->mode();
+    if (mode.empty() || !each.is_present() || !each.policy.offered || each.is_shared()) continue;
+    cards[mode].insert(each.gpu.pci_address);
+  }
+  if (cards.empty() || cards.contains(earlier)) return earlier;
+  const auto rank = [](const auto& each) { return std::pair(each.second.size(), each.first.starts_with("spx")); };
+  return std::ranges::max_element(cards, {}, rank)->first;
+}
+
+bool is_in_other_mode(const node::GpuStatus& gpu, const std::string& single_mode) {
+  const std::string mode = gpu.gpu.card->mode();
+  return !gpu.is_shared() && !single_mode.empty() && !mode.empty() && mode != single_mode;
+}
+
+Resources offer_resources(const node::NodeSnapshot& node, Naming naming, const std::string& single_mode) {
   Resources resources;
   const auto add = [&](const std::string& name, const node::GpuStatus& gpu) {
     resources.try_emplace(name, Resource{name, {}, node.settings && node.settings->card_nodes})
         .first->second.gpus.push_back(gpu);
   };
-  std::set<std::string> modes;
   for (const node::GpuStatus& each : node.gpus) {
+    if (!each.is_offered() || is_in_other_mode(each, single_mode)) continue;
     if (each.is_shared()) {
       // Memory that is gone is no capacity, and the extender must not count on it.
       if (!each.is_present() || each.capacity.offered_gib == 0) continue;
       add(std::string(kube::kShareResource), each);
       continue;
     }
-    const std::string mode = each.gpu.card->mode();
-    if (each.is_present() && !mode.empty()) modes.insert(mode);
     add(whole_resource_name(each.gpu, naming), each);
-  }
-  if (naming == Naming::single && modes.size() > 1) {
-    fail("the GPUs are in different partition modes ({}); split them alike, or use --resource_naming_strategy=mixed",
-         join({modes.begin(), modes.end()}, ", "));
   }
   for (const auto& [name, resource] : resources) check_length(resource);
   return resources;

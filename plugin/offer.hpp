@@ -42,8 +42,15 @@ using Resources = std::map<std::string, Resource>;
 // That of its slices too.
 std::string whole_resource_name(const Gpu& gpu, Naming naming);
 
-// Several partition modes under Naming::single are an error, and so is a list too long for the kubelet.
-Resources offer_resources(const node::NodeSnapshot& node, Naming naming);
+// Under Naming::single one unit must mean one thing, so only the cards of one partition mode are offered. It stays
+// `earlier` for as long as a card has that, and is otherwise the mode of most cards.
+std::string choose_single_mode(const node::NodeSnapshot& node, const std::string& earlier);
+
+// Whether it is left out of amd.com/gpu for its card's mode.
+bool is_in_other_mode(const node::GpuStatus& gpu, const std::string& single_mode);
+
+// A list that is too long for the kubelet is an error.
+Resources offer_resources(const node::NodeSnapshot& node, Naming naming, const std::string& single_mode = "");
 
 // What the kubelet counts: a GPU, a partition, a time slice or one GiB.
 struct ListedDevice {

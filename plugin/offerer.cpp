@@ -1,6 +1,9 @@
 #include "plugin/offerer.hpp"
 
+#include "core/holdings/node_records.hpp"
 #include "core/sys/error.hpp"
+#include "core/sys/json.hpp"
+#include "core/sys/text.hpp"
 
 namespace rocport::plugin {
 namespace {
@@ -18,7 +21,26 @@ Offerer::Offerer(const PluginOptions& options, GrantLog& grants)
       monitor_(options.paths),
       spec_(options.paths, options.cdi_spec, options.hook_path),
       lock_(options.paths, KubernetesApi::device_plugin),
+      pod_grants_(options.paths, KubernetesApi::device_plugin),
       evidence_(options) {}
+
+void Offerer::follow_modes() {
+  // Recorded, so that a restart in the midst of a change does not take the other cards off offer.
+  const std::string record = options_.paths.node_records() + "/offered-mode";
+  if (single_mode_.empty()) single_mode_ = text_member(read_node_record(record), "mode");
+  if (const std::string mode = choose_single_mode(*node_, single_mode_); mode != single_mode_) {
+    single_mode_ = mode;
+    write_node_record(record, dump_json({{"mode", mode}}));
+  }
+  std::set<std::string> cards;
+  for (const node::GpuStatus& each : node_->gpus) {
+    if (!each.is_offered() || !is_in_other_mode(each, single_mode_)) continue;
+    cards.insert(fmt::format("{} in {}", each.gpu.pci_address, each.gpu.card->mode()));
+  }
+  const std::string others = first_few({cards.begin(), cards.end()});
+  tell(other_modes_, cards.empty() ? "" : fmt::format("offering the cards in {}, and not {}", single_mode_, others),
+       "; split them alike, or use --resource_naming_strategy=mixed");
+}
 
 void Offerer::refresh() {
   const bool is_first = !std::exchange(node_, monitor_.refresh());
@@ -27,7 +49,10 @@ void Offerer::refresh() {
   tell(settings_trouble_, node_->settings_trouble, "; the earlier settings stay in force");
   wanted_.clear();
   try {
-    if (node_->settings->kubernetes != KubernetesApi::dra) wanted_ = offer_resources(*node_, options_.naming);
+    if (node_->settings->kubernetes != KubernetesApi::dra) {
+      if (options_.naming == Naming::single) follow_modes();
+      wanted_ = offer_resources(*node_, options_.naming, single_mode_);
+    }
     offer_trouble_.clear();
   } catch (const Error& error) {
     if (is_first) throw;
@@ -86,7 +111,9 @@ Offer Offerer::take() {
 
   const Evidence& evidence = evidence_.read(grants_);
   offer.has_other_pods = evidence.listing && std::exchange(pods_, evidence.listing->pods) != evidence.listing->pods;
-  offer.waits = hold_back(offer.resources, *node_, options_.naming, holds_.update(evidence));
+  const Holds holds = holds_.update(evidence);
+  offer.waits = hold_back(offer.resources, *node_, options_.naming, holds);
+  pod_grants_.publish(*node_, holders_by_card(*node_, holds));
   log_waits(offer.waits);
   const bool is_wanted = node_->settings->kubernetes != KubernetesApi::dra;
   offer.is_in_flux = !offer.waits.holders.empty() || (is_wanted ? !offer.standing_by.empty() : lock_.is_held());

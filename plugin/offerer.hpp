@@ -8,6 +8,7 @@
 #include "core/sys/output.hpp"
 #include "node/monitor.hpp"
 #include "node/offer_lock.hpp"
+#include "node/pod_grants.hpp"
 #include "plugin/evidence.hpp"
 #include "plugin/pool_change.hpp"
 
@@ -37,6 +38,7 @@ class Offerer {
   Offer take();
 
  private:
+  void follow_modes();
   std::string why_stand_by();
   void log_waits(const Waits& waits);
 
@@ -45,9 +47,12 @@ class Offerer {
   node::NodeMonitor monitor_;
   cdi::SpecKeeper spec_;
   node::OfferLock lock_;
+  node::PodGrantsWriter pod_grants_;
   EvidenceReader evidence_;
   HoldTracker holds_;
   std::shared_ptr<const node::NodeSnapshot> node_;
+  // Under Naming::single, the partition mode that is on offer.
+  std::string single_mode_;
   // What the settings ask for.
   Resources wanted_;
   std::set<std::string> pods_;
@@ -55,6 +60,7 @@ class Offerer {
   LogOnce inventory_trouble_;
   LogOnce settings_trouble_;
   LogOnce offer_trouble_;
+  LogOnce other_modes_;
   LogOnce spec_trouble_;
   LogOnce lock_trouble_;
   LogOnce kubelet_trouble_;

@@ -95,4 +95,13 @@ Waits hold_back(Resources& resources, const node::NodeSnapshot& node, Naming nam
   return waits;
 }
 
+std::map<std::string, std::set<std::string>> holders_by_card(const node::NodeSnapshot& node, const Holds& holds) {
+  std::map<std::string, std::set<std::string>> holders;
+  for (const auto& [id, held] : holds.ids) {
+    const auto booking = booking_of(node, Naming::single, id, held);
+    if (booking) holders[booking->gpu.gpu.pci_address].insert(held.holder);
+  }
+  return holders;
+}
+
 }  // namespace rocport::plugin

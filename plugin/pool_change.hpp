@@ -3,6 +3,7 @@
 #include <map>
 #include <string>
 
+#include <set>
 #include "plugin/holds.hpp"
 #include "plugin/offer.hpp"
 
@@ -19,5 +20,8 @@ struct Waits {
 // Takes out of `resources` each GPU that a claim has, or that a pod has under another policy or resource name, and
 // lists in its place the ids that pods have of it.
 Waits hold_back(Resources& resources, const node::NodeSnapshot& node, Naming naming, const Holds& holds);
+
+// By the card's address: the pods that have any of it.
+std::map<std::string, std::set<std::string>> holders_by_card(const node::NodeSnapshot& node, const Holds& holds);
 
 }  // namespace rocport::plugin

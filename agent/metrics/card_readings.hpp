@@ -9,7 +9,23 @@
 
 namespace rocport::agent {
 
-using SensorReader = TimedReader<std::string>;
+// Most sensors are requests to a card's firmware. A few scrapers each get fresh values, and a flood of scrapes gets the
+// last ones again.
+class SensorReader {
+ public:
+  using Texts = TimedReader<std::string>::Results;
+  using Late = TimedReader<std::string>::Late;
+
+  SensorReader(std::chrono::milliseconds patience, Late late) : reader_(patience, late) {}
+
+  // By path, those that answered.
+  const Texts& read(const std::set<std::string>& files);
+
+ private:
+  TimedReader<std::string> reader_;
+  Texts texts_;
+  std::chrono::steady_clock::time_point allowed_at_;
+};
 
 struct Reading {
   Quantity quantity;
@@ -25,7 +41,7 @@ struct CardReadings {
   unsigned unreadable = 0;
 };
 
-// The present values of the cards' sensors. A card that sleeps is not woken.
+// The present values of the cards' sensors, and the snapshot's counts of errors. A card that sleeps is not woken.
 std::vector<CardReadings> read_cards(const HostPaths& paths, const node::NodeSnapshot& node, SensorReader& reader);
 
 }  // namespace rocport::agent

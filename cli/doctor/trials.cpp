@@ -63,7 +63,8 @@ class Trials {
       indices.push_back(std::to_string(gpu.index));
       cdi_options_.push_back("--device=" + cdi::qualified_cdi_name(gpu.name));
     }
-    selector_ = gpus.size() == host.node.inventory.gpus.size() ? "all" : join(indices, ",");
+    const bool all_are_offered = std::ranges::all_of(host.node.gpus, &node::GpuStatus::is_offered);
+    selector_ = all_are_offered && gpus.size() == host.node.inventory.gpus.size() ? "all" : join(indices, ",");
   }
 
   void try_shim_alone() {

@@ -88,7 +88,8 @@ std::vector<std::string> users_of(const PciCard& card, const Inventory& inventor
   std::vector<std::string> users;
   for (const Holding& holding : live_holdings(paths)) {
     if (std::ranges::any_of(gpus, [&](const Gpu& gpu) { return holding.holds(gpu.name); })) {
-      users.push_back(describe_holder(holding));
+      const std::string& name = holding.holder.name;
+      users.push_back(describe_holder(holding) + (name.empty() ? "" : " named " + quote(name)));
     }
   }
   for (const pid_t pid : processes_on(card, gpus, paths)) users.push_back(describe_process(pid, paths));

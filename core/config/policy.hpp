@@ -40,9 +40,13 @@ struct Policies {
   // One for each GPU, in their order.
   std::vector<Policy> of_gpus;
   // An error's text, if two pools name one GPU. That GPU is then as the first says, and exclusive if any says so.
+  // A pool that says no more than offer = false can overlap any other.
   std::string conflict;
 };
 
 Policies resolve_pools(const std::vector<Pool>& pools, const std::vector<Gpu>& gpus);
+
+// The names of those that are not offered.
+std::vector<std::string> kept_back(const std::vector<Pool>& pools, const std::vector<Gpu>& gpus);
 
 }  // namespace rocport::core

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include <set>
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 
@@ -43,6 +44,11 @@ bool parse_unique_id(std::string_view text, Selector::Entry& entry) {
   return entry.unique_id != 0;
 }
 
+bool parse_target(std::string_view text, Selector::Entry& entry) {
+  entry.gfx_target = text;
+  return text.starts_with("gfx") && parse_number<std::uint16_t>(text.substr(3), 16).has_value();
+}
+
 bool parse_indices(std::string_view text, Selector::Entry& entry) {
   const std::size_t dash = text.find('-');
   entry.first = parse_number<unsigned>(trim(text.substr(0, dash)));
@@ -53,18 +59,19 @@ bool parse_indices(std::string_view text, Selector::Entry& entry) {
 
 Selector::Entry parse_entry(std::string_view given, std::string_view whole) {
   if (given.empty()) fail("the GPU selector {} has an empty entry", quote(whole));
-  for (const auto parse : {parse_place, parse_unique_id, parse_indices}) {
+  for (const auto parse : {parse_place, parse_unique_id, parse_target, parse_indices}) {
     Selector::Entry entry{.text = std::string(given)};
     if (parse(lower_case(given), entry)) return entry;
   }
   fail(
       "{} is not a GPU selector; use all, none, any:N, or a comma list of indices, rising ranges, PCI addresses, "
-      "names and unique ids as `rocport list` shows them",
+      "names, unique ids and targets as `rocport list` shows them",
       quote(given));
 }
 
 bool matches(const Selector::Entry& entry, const Gpu& gpu) {
   if (entry.first) return gpu.index >= *entry.first && gpu.index <= entry.last;
+  if (!entry.gfx_target.empty()) return gpu.gfx_target == entry.gfx_target;
   if (entry.unique_id != 0) return gpu.unique_id == entry.unique_id;
   return gpu.pci_address == entry.pci_address && (!entry.partition || gpu.partition == entry.partition);
 }
@@ -72,6 +79,12 @@ bool matches(const Selector::Entry& entry, const Gpu& gpu) {
 void require_match(const Selector::Entry& entry, const Inventory& inventory) {
   const auto found = std::ranges::count_if(inventory.gpus, [&](const Gpu& gpu) { return matches(entry, gpu); });
   if (entry.first ? found == entry.last - *entry.first + 1 : found != 0) return;
+  if (!entry.gfx_target.empty()) {
+    std::set<std::string> targets;
+    for (const Gpu& gpu : inventory.gpus) targets.insert(gpu.gfx_target.empty() ? "unknown" : gpu.gfx_target);
+    fail("{} matches no GPU: this host's targets are {}", quote(entry.text),
+         join({targets.begin(), targets.end()}, ", "));
+  }
   for (const UnavailableGpu& absent : inventory.unavailable) {
     const bool meant = entry.first ? absent.index >= entry.first && absent.index <= entry.last
                                    : absent.name == stable_name(entry.pci_address, entry.partition);
@@ -107,6 +120,11 @@ Selector parse_selector(std::string_view text) {
 bool selects(const Selector& selector, const Gpu& gpu) {
   return selector.kind == Selector::Kind::all ||
          std::ranges::any_of(selector.entries, [&](const Selector::Entry& entry) { return matches(entry, gpu); });
+}
+
+bool singles_out(const Selector& selector, const Gpu& gpu) {
+  return std::ranges::any_of(selector.entries,
+                             [&](const auto& entry) { return entry.gfx_target.empty() && matches(entry, gpu); });
 }
 
 std::vector<Gpu> select_gpus(const Selector& selector, const Inventory& inventory) {

@@ -11,8 +11,8 @@ namespace rocport::inline core {
 struct Selector {
   enum class Kind { none, all, any, listed };
 
-  // One item of a comma list: indices from `first` to `last`, a unique id, or a PCI address with or without a
-  // partition.
+  // One item of a comma list: indices from `first` to `last`, a unique id, a PCI address with or without a
+  // partition, or a target.
   struct Entry {
     std::string text;
     std::optional<unsigned> first;
@@ -20,6 +20,7 @@ struct Selector {
     std::uint64_t unique_id = 0;
     std::string pci_address;
     std::optional<unsigned> partition;
+    std::string gfx_target;
   };
 
   Kind kind = Kind::none;
@@ -36,6 +37,9 @@ Selector parse_selector(std::string_view text);
 
 // Whether an "all" or a list takes in this GPU.
 bool selects(const Selector& selector, const Gpu& gpu);
+
+// Whether it means this very GPU, and not just any that there is or any of its target.
+bool singles_out(const Selector& selector, const Gpu& gpu);
 
 // The GPUs of an "all" or a list, in index order. An entry that matches nothing is an error: there is no fall-back.
 std::vector<Gpu> select_gpus(const Selector& selector, const Inventory& inventory);

@@ -87,6 +87,7 @@ Pool parse_pool(const toml::table& table, std::string_view file) {
   const bool by_memory = share == "memory";
   const bool by_time = share == "time";
   if (by_memory || by_time) pool.policy.sharing = by_time ? Sharing::time : Sharing::memory;
+  pool.policy.offered = section.flag("offer", true);
   pool.policy.exclusive = section.flag("exclusive", false);
   if (pool.policy.exclusive && share != "none") section.refuse_value("exclusive", "false in a shared pool");
 

@@ -16,7 +16,7 @@ constexpr auto kSettingsKeys =
     std::to_array<std::string_view>({"runtime", "accept_variables", "card_nodes", "allow_memory_policy", "rocm",
                                      "group", "rocm_prefixes", "hook_path", "kubernetes", "pool"});
 constexpr auto kPoolKeys = std::to_array<std::string_view>(
-    {"gpus", "share", "exclusive", "reserve_gib", "replicas", "on_overrun", "overrun_grace_seconds"});
+    {"gpus", "offer", "share", "exclusive", "reserve_gib", "replicas", "on_overrun", "overrun_grace_seconds"});
 
 struct RocmRequest {
   enum class Kind { automatic, none, required };

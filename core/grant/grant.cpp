@@ -87,13 +87,37 @@ std::vector<DeviceNode> nodes_to_request(const Container& container, const std::
   return nodes;
 }
 
-// An index, "all" and "any:N" rest on the whole list of GPUs. A name does not.
+// An index, a target, "all" and "any:N" rest on the whole list of GPUs. A name does not.
 void require_settled(const Selector& selector, const Inventory& inventory) {
-  const bool by_name =
-      selector.kind == Selector::Kind::listed &&
-      std::ranges::none_of(selector.entries, [](const auto& entry) { return entry.first.has_value(); });
+  const bool by_name = selector.kind == Selector::Kind::listed &&
+                       std::ranges::none_of(selector.entries,
+                                            [](const auto& entry) { return entry.first || !entry.gfx_target.empty(); });
   if (inventory.unsettled.empty() || by_name) return;
   fail("the driver is still setting up its GPUs ({}); try again, or ask for a GPU by its name", inventory.unsettled);
+}
+
+// The names of the GPUs that `selector` would take in, were they offered.
+std::vector<std::string> left_out_of(const Selector& selector, const Settings& settings, std::vector<Gpu> gpus) {
+  std::erase_if(gpus, [&](const Gpu& gpu) { return !selects(selector, gpu) || singles_out(selector, gpu); });
+  return kept_back(settings.pools, gpus);
+}
+
+std::vector<Gpu> select_offered(const Selector& selector, const Settings& settings, const Inventory& inventory) {
+  std::vector<Gpu> gpus = select_gpus(selector, inventory);
+  if (settings.pools.empty()) return gpus;
+  const std::vector<std::string> left_out = left_out_of(selector, settings, gpus);
+  std::erase_if(gpus, [&](const Gpu& gpu) { return std::ranges::count(left_out, gpu.name) != 0; });
+  if (gpus.empty() && !left_out.empty()) {
+    fail("the settings keep every such GPU back with offer = false; ask for one by name: {}", first_few(left_out));
+  }
+  return gpus;
+}
+
+void note_what_is_kept_back(Grant& grant, std::string_view selector, const Settings& settings,
+                            const Inventory& inventory) {
+  if (std::ranges::all_of(settings.pools, [](const Pool& pool) { return pool.policy.offered; })) return;
+  const std::vector<std::string> left_out = left_out_of(parse_selector(selector), settings, inventory.gpus);
+  if (!left_out.empty()) grant.notes.push_back("left out, as the settings say offer = false: " + first_few(left_out));
 }
 
 void serve_selector(Grant& grant, const Selector& selector, const Container& container, const Settings& settings,
@@ -105,7 +129,7 @@ void serve_selector(Grant& grant, const Selector& selector, const Container& con
   grant.picked = selector.kind == Selector::Kind::any && !host.inventory.gpus.empty();
   grant.takes_all = selector.kind == Selector::Kind::all;
   if (grant.picked && host.reserved.empty()) grant.needs_reserved = selector.count;
-  grant.gpus = grant.picked ? host.reserved : select_gpus(selector, host.inventory);
+  grant.gpus = grant.picked ? host.reserved : select_offered(selector, settings, host.inventory);
   grant.requested = nodes_to_request(container, grant.gpus, host.kfd, settings.card_nodes);
 }
 
@@ -187,7 +211,7 @@ std::optional<Grant> decide_grant(const Container& container, const Settings& se
     grant.takes_all = lower_case(selector) == "all";
   } else {
     // A CDI name leaves no trace in the spec.
-    grant.takes_all = grant.gpus.size() == inventory.gpus.size();
+    grant.takes_all = grant.gpus.size() + kept_back(settings.pools, inventory.gpus).size() >= inventory.gpus.size();
   }
 
   const bool computes = !grant.gpus.empty();
@@ -197,6 +221,8 @@ std::optional<Grant> decide_grant(const Container& container, const Settings& se
   if (holds_already && !selector.empty() && container.door != Door::shim) {
     grant.notes.push_back(
         fmt::format("the selector {} is ignored: the GPUs that the engine has added outrank it", quote(selector)));
+  } else if (computes) {
+    note_what_is_kept_back(grant, selector, settings, inventory);
   }
   if (computes || asks_for_rocm(container, settings.accept_variables)) {
     grant.options = read_options(container, settings);

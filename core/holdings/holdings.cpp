@@ -7,7 +7,6 @@
 
 #include "core/grant/hook_entry.hpp"
 #include "core/holdings/ended.hpp"
-#include "core/host/placement.hpp"
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
@@ -163,30 +162,15 @@ std::vector<Gpu> gpus_held_by(const Holding& holding, const Inventory& inventory
 
 }  // namespace
 
-std::vector<Gpu> reserve_free_gpus(const HostPaths& paths, const Settings& settings, const Inventory& inventory,
-                                   const ContainerIdentity& identity, unsigned count) {
-  if (inventory.gpus.empty()) fail("any:{} cannot be met: {}", count, why_no_gpus(inventory));
+std::vector<Gpu> reserve_gpus(const HostPaths& paths, const Inventory& inventory, const ContainerIdentity& identity,
+                              const std::function<std::vector<Gpu>(const std::vector<Holding>&)>& pick) {
   const Fd lock = lock_holdings(paths);
-  GpuSet unheld;
-  const Policies policies = resolve_pools(settings.pools, inventory.gpus);
-  if (!policies.conflict.empty()) fail("{}", policies.conflict);
-  for (std::size_t at = 0; at < inventory.gpus.size(); ++at) {
-    // The scheduler counts on all the memory, or all the time, of a GPU that Kubernetes shares out.
-    if (policies.of_gpus[at].sharing == Sharing::none) unheld.push_back(&inventory.gpus[at]);
-  }
-  const std::size_t shared = inventory.gpus.size() - unheld.size();
-  for (const Holding& holding : clear_and_list_live(paths)) {
+  const std::vector<Holding> holdings = clear_and_list_live(paths);
+  for (const Holding& holding : holdings) {
     if (holding.key.process.pid == identity.pid) return gpus_held_by(holding, inventory);
-    std::erase_if(unheld, [&](const Gpu* gpu) { return holding.holds(gpu->name); });
   }
-  if (unheld.size() < count) {
-    fail("any:{} cannot be met: {} of this host's {} GPUs {} free{}; `rocport list` shows who holds the others", count,
-         unheld.size(), inventory.gpus.size(), unheld.size() == 1 ? "is" : "are",
-         shared == 0 ? "" : fmt::format(", and the settings keep {} for pods to share", shared));
-  }
-  std::vector<Gpu> chosen;
-  for (const Gpu* gpu : choose_connected_gpus(unheld, count)) chosen.push_back(*gpu);
-  record_holding(paths, new_holding(paths, identity, chosen, true));
+  std::vector<Gpu> chosen = pick(holdings);
+  if (!chosen.empty()) record_holding(paths, new_holding(paths, identity, chosen, true));
   return chosen;
 }
 

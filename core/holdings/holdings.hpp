@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include <functional>
 #include "core/config/settings.hpp"
 #include "core/grant/container.hpp"
 #include "core/grant/edits.hpp"
@@ -27,10 +28,10 @@ struct ContainerIdentity {
   std::string owner;
 };
 
-// For "any:N": picks `count` free, well-connected GPUs and reserves them, so that a racing container gets others.
-// The same container asking again gets the same ones. `inventory` needs Detail::full. Too few free is an error.
-std::vector<Gpu> reserve_free_gpus(const HostPaths& paths, const Settings& settings, const Inventory& inventory,
-                                   const ContainerIdentity& identity, unsigned count);
+// Reserves the GPUs that `pick` returns, if any, so that a racing container gets others. `pick` is given the live
+// holdings, under their lock. A container that asks again gets what it has, with no pick.
+std::vector<Gpu> reserve_gpus(const HostPaths& paths, const Inventory& inventory, const ContainerIdentity& identity,
+                              const std::function<std::vector<Gpu>(const std::vector<Holding>&)>& pick);
 
 // Records that the container holds `gpus`; a second call for the same process changes nothing. The only error is an
 // exclusive GPU that another container holds, or whose holders cannot be known or recorded: any other trouble is

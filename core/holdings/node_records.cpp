@@ -3,6 +3,7 @@
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
+#include "core/sys/json.hpp"
 
 namespace rocport::inline core {
 
@@ -13,6 +14,18 @@ void write_node_record(const std::string& path, const std::string& text) {
   } catch (const Error&) {
     // The next look tries again.
   }
+}
+
+Json read_node_record(const std::string& path) try {
+  const auto text = read_file_if_present(path, 4 * kMiB);
+  return text ? parse_json(*text, path) : Json();
+} catch (const Error&) {
+  return {};
+}
+
+std::optional<std::uint64_t> number_member(const Json& record, std::string_view key) {
+  const Json& value = member(record, key);
+  return value.is_number_unsigned() ? std::optional(value.get<std::uint64_t>()) : std::nullopt;
 }
 
 void record_numbering(const HostPaths& paths, const Inventory& inventory) {

@@ -88,10 +88,14 @@ bool is_apu(const Gpu& gpu, std::optional<std::uint64_t> gtt_bytes, std::optiona
 Card read_card(const Gpu& first, const std::string& node_folder, const std::vector<unsigned>& cpu_nodes,
                const HostPaths& paths) {
   const auto attribute = [&](const char* file) { return read_attribute(paths.pci_device(first.pci_address) + file); };
+  const auto mode = [&](const char* file) {
+    const std::string text = attribute(file).value_or("");
+    return text == "UNKNOWN" ? "" : text;
+  };
   Card card{.pci_address = first.pci_address,
             .gtt_bytes = parse_number(attribute("/mem_info_gtt_total").value_or("")),
-            .compute_partition = attribute("/current_compute_partition").value_or(""),
-            .memory_partition = attribute("/current_memory_partition").value_or(""),
+            .compute_partition = mode("/current_compute_partition"),
+            .memory_partition = mode("/current_memory_partition"),
             .product_name = attribute("/product_name").value_or("")};
   card.model = card.product_name;
   card.unified_memory = is_apu(first, card.gtt_bytes, parse_number(attribute("/mem_info_vram_total").value_or("")));

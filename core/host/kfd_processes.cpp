@@ -24,4 +24,12 @@ std::vector<VramUse> read_vram_use(const HostPaths& paths) {
   return uses;
 }
 
+VramUse largest_use(const Gpu& gpu, const std::vector<VramUse>& uses) {
+  VramUse largest;
+  for (const VramUse& use : uses) {
+    if (use.kfd_gpu_id == gpu.kfd_gpu_id && !use.has_wrapped() && use.bytes > largest.bytes) largest = use;
+  }
+  return largest;
+}
+
 }  // namespace rocport::core

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <vector>
 
-#include "core/host/paths.hpp"
+#include "core/host/inventory.hpp"
 
 namespace rocport::inline core {
 
@@ -27,5 +27,8 @@ struct VramUse {
 // From KFD's per-process files, in order of pid and without zeros. These are software counters: no GPU wakes.
 // A process that ends meanwhile is left out, and no driver gives an empty list.
 std::vector<VramUse> read_vram_use(const HostPaths& paths);
+
+// The process that holds the most of this GPU's memory. A count that has wrapped is passed over.
+VramUse largest_use(const Gpu& gpu, const std::vector<VramUse>& uses);
 
 }  // namespace rocport::core

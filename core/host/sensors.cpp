@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 
+#include "core/host/pci.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
@@ -82,24 +83,17 @@ void add_hwmon_sensors(std::vector<Sensor>& sensors, const std::string& folder) 
   }
 }
 
-}  // namespace
-
-// Chips have either ras/umc_err_count or ras/aca_umc.
-std::vector<Sensor> find_ras_sensors(const std::string& folder) {
-  std::vector<Sensor> sensors;
-  constexpr std::string_view suffix = "_err_count";
-  constexpr std::string_view prefix = "aca_";
-  for (const std::string& name : list_directory(folder)) {
-    std::string block;
-    if (name.ends_with(suffix)) block = name.substr(0, name.size() - suffix.size());
-    if (name.starts_with(prefix)) block = name.substr(prefix.size());
-    if (block.empty()) continue;
-    const std::string path = fmt::format("{}/{}", folder, name);
-    sensors.push_back({Quantity::corrected_errors, path, 1, "ce:", block});
-    sensors.push_back({Quantity::uncorrected_errors, path, 1, "ue:", block});
+// A discrete GPU sits behind a PCIe switch inside its own package, so its own link says nothing of the slot.
+std::string folder_at_slot(const std::string& device) {
+  std::string folder = device;
+  for (std::string above = parent_of(real_path(device).value_or(device));
+       read_attribute(above + "/vendor") == fmt::format("{:#06x}", kAmdVendor); above = parent_of(above)) {
+    folder = above;
   }
-  return sensors;
+  return folder;
 }
+
+}  // namespace
 
 bool is_asleep(const HostPaths& paths, const std::string& pci_address) {
   return read_attribute(paths.pci_device(pci_address) + "/power/runtime_status").value_or("").starts_with("suspend");
@@ -108,17 +102,18 @@ bool is_asleep(const HostPaths& paths, const std::string& pci_address) {
 std::vector<Sensor> find_sensors(const HostPaths& paths, const std::string& pci_address, bool asleep) {
   const std::string folder = paths.pci_device(pci_address);
   const std::vector<std::string> names = list_directory(folder);
+  const std::string slot = folder_at_slot(folder);
   std::vector<Sensor> sensors;
   for (const CardFile& file : kCardFiles) {
     if ((asleep && !file.passive) || !std::binary_search(names.begin(), names.end(), file.name)) continue;
-    sensors.push_back({file.quantity, fmt::format("{}/{}", folder, file.name), file.units, std::string(file.key),
+    const std::string& home = contains(file.name, "_link_") ? slot : folder;
+    sensors.push_back({file.quantity, fmt::format("{}/{}", home, file.name), file.units, std::string(file.key),
                        std::string(file.part)});
   }
   if (asleep) return sensors;
   for (const std::string& hwmon : list_directory(folder + "/hwmon")) {
     add_hwmon_sensors(sensors, fmt::format("{}/hwmon/{}", folder, hwmon));
   }
-  std::ranges::move(find_ras_sensors(folder + "/ras"), std::back_inserter(sensors));
   return sensors;
 }
 

@@ -31,8 +31,11 @@ enum class Quantity {
   max_link_width,
   pcie_replays,
   pcie_errors,
+  // These four are no sensors. They are among the signs of health, whose reads are paced.
   corrected_errors,
   uncorrected_errors,
+  deferred_errors,
+  bad_pages,
 };
 
 struct Sensor {
@@ -53,9 +56,6 @@ bool is_asleep(const HostPaths& paths, const std::string& pci_address);
 
 // Only files that exist. For a card that is `asleep`, only those that the kernel answers without waking it.
 std::vector<Sensor> find_sensors(const HostPaths& paths, const std::string& pci_address, bool asleep);
-
-// Those of a card's ras folder alone.
-std::vector<Sensor> find_ras_sensors(const std::string& folder);
 
 // Nothing if the text holds no such number, as when the driver writes a sentence there.
 std::optional<double> sensor_value(const Sensor& sensor, std::string_view text);

@@ -6,7 +6,9 @@
 
 #include "core/grant/nodes.hpp"
 #include "core/grant/pod.hpp"
+#include "core/holdings/card_change.hpp"
 #include "core/holdings/node_records.hpp"
+#include "core/holdings/reservation.hpp"
 #include "core/host/pci.hpp"
 #include "core/start/access.hpp"
 #include "core/start/docker_record.hpp"
@@ -81,6 +83,7 @@ std::optional<Grant> resolve_grant(const HostPaths& paths, const StartSettings& 
     if (host.reserved.empty()) fail("the GPUs that were reserved for this container are gone");
     grant = decide_grant(container, settings.settings, host);
   }
+  if (grant) refuse_changing_cards(paths, grant->gpus);
   if (grant && !settings.error.empty()) grant->notes.push_back("the settings last read apply: " + settings.error);
   return grant;
 }

@@ -53,4 +53,26 @@ Fd lock_open_file(Fd lock, const std::string& path, std::chrono::seconds patienc
   return lock;
 }
 
+Fd open_if_held(const std::string& path) {
+  Fd file = try_open(path, O_RDONLY | O_NONBLOCK);
+  struct flock lock {
+    .l_type = F_RDLCK
+  };
+  return file && fcntl(file.get(), F_OFD_GETLK, &lock) == 0 && lock.l_type != F_UNLCK ? std::move(file) : Fd();
+}
+
+Fd create_held(const std::string& path) {
+  make_directories(parent_of(path));
+  unlink(path.c_str());
+  Fd file = try_open(path, O_WRONLY | O_CREAT | O_EXCL, AT_FDCWD, 0600);
+  if (!file && errno == EEXIST) return file;
+  struct flock lock {
+    .l_type = F_WRLCK
+  };
+  if (!file || fcntl(file.get(), F_OFD_SETLK, &lock) != 0 || fchmod(file.get(), 0644) != 0) {
+    fail_errno("cannot create {}", path);
+  }
+  return file;
+}
+
 }  // namespace rocport::core

@@ -6,6 +6,7 @@
 
 #include "core/grant/nodes.hpp"
 #include "core/grant/spec.hpp"
+#include "core/holdings/card_change.hpp"
 #include "core/start/docker_record.hpp"
 #include "core/start/engine_names.hpp"
 #include "core/start/resolve.hpp"
@@ -167,6 +168,8 @@ StartPlan plan_start(const PlannerInput& input) {
   identity.names = read_engine_names(*container, state.id, input.bundle);
   identity.owner = owner_text(*container, settings.settings.accept_variables);
   book_gpus(input.paths, settings.settings, identity, grant->gpus);
+  // A change that has begun since the grant was decided may have missed the booking.
+  refuse_changing_cards(input.paths, grant->gpus);
   return plan;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 #include <libudev.h>
 
+#include "core/holdings/card_change.hpp"
 #include "core/sys/files.hpp"
 
 namespace rocport::node {
@@ -21,6 +22,7 @@ std::string fingerprint_of(const HostPaths& paths) {
   if (const auto status = status_of(paths.settings)) {
     fingerprint += fmt::format("{}:{}.{}", status->st_ino, status->st_ctim.tv_sec, status->st_ctim.tv_nsec);
   }
+  for (const std::string& card : changing_cards(paths)) fingerprint += " " + card;
   return fingerprint;
 }
 

@@ -13,8 +13,8 @@ struct udev_monitor;
 namespace rocport::node {
 
 // Tells a daemon when to look at the node again. udev's events make that prompt. A fingerprint of KFD's generation,
-// /dev and the settings covers the rest: pods and hosts with no udev, and repartitioning, which adds and removes no
-// device.
+// /dev, the settings and the cards that are changing covers the rest: pods and hosts with no udev, and repartitioning,
+// which adds and removes no device.
 class DeviceEvents {
  public:
   static constexpr std::chrono::seconds kPollInterval{1};

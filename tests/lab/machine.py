@@ -29,6 +29,8 @@ class Card:
     has_kfd_node: bool = True
     # More files for its PCI folder, such as {"ras/umc_err_count": "ue: 1\nce: 0"}; None leaves one out.
     files: dict[str, str | None] = field(default_factory=dict)
+    # If set, it has a render node for each whatever its mode, as a real one has, so a new mode moves no other's.
+    dies: int = 0
 
 
 @dataclass
@@ -44,7 +46,7 @@ class Device:
 
     @property
     def gpu_id(self) -> int:
-        return 1000 + self.kfd_node
+        return 10 * self.render_minor + self.card.partitions if self.card.dies else 1000 + self.kfd_node
 
 
 @dataclass
@@ -64,14 +66,15 @@ class Machine:
         devices: list[Device] = []
         # A server's management chip has a card node and no render node.
         render_minor = 128 + sum(driver != "ast" for _, driver in self.others.values())
-        platform_devices = 0
+        first, platform_devices = 0, 0
         for card in (card for card in self.cards if card.driver == "amdgpu"):
             for partition in range(card.partitions):
-                owner = f"{self.xcp_prefix}{platform_devices}" if partition else card.address
-                platform_devices += partition > 0
+                owner = f"{self.xcp_prefix}{platform_devices + partition - 1}" if partition else card.address
                 kfd_node = self.cpu_nodes + sum(device.card.has_kfd_node for device in devices)
-                devices.append(Device(card, partition, kfd_node, render_minor + len(devices),
-                                      len(self.others) + len(devices), owner))
+                devices.append(Device(card, partition, kfd_node, render_minor + first + partition,
+                                      len(self.others) + first + partition, owner))
+            first += card.dies or card.partitions
+            platform_devices += (card.dies or card.partitions) - 1
         return devices
 
     def nodes(self) -> Iterator[tuple[str, int, int, int]]:
@@ -79,9 +82,10 @@ class Machine:
         if self.has_kfd:
             yield "kfd", self.kfd_major, 0, RENDER_GID
         renderers = [driver for _, driver in self.others.values() if driver != "ast"]
-        for minor in range(128, 128 + len(renderers) + len(self.devices())):
+        ours = sum(card.dies or card.partitions for card in self.cards if card.driver == "amdgpu")
+        for minor in range(128, 128 + len(renderers) + ours):
             yield f"dri/renderD{minor}", DRM_MAJOR, minor, RENDER_GID
-        for minor in range(len(self.others) + len(self.devices())):
+        for minor in range(len(self.others) + ours):
             yield f"dri/card{minor}", DRM_MAJOR, minor, VIDEO_GID
 
     def write_dev(self, dev: Path) -> None:
@@ -107,9 +111,16 @@ class Machine:
             _write(sys / "module/amdgpu", {"initstate": "live", "version": "6.10.5", "srcversion": "0123456789ABCDEF"})
             self._write_topology(sys)
 
-    def _write_topology(self, sys: Path) -> None:
+    def write_new_gpus(self, sys: Path, generation: int) -> None:
+        """The topology after a change of mode, in place of nodes that have been removed."""
+        for device in self.devices():
+            if not (sys / f"class/drm/renderD{device.render_minor}").exists():
+                _write_drm(sys, device)
+        self._write_topology(sys, generation)
+
+    def _write_topology(self, sys: Path, generation: int = 1) -> None:
         kfd = (sys / TOPOLOGY).parent
-        _write(kfd, {"dev": f"{self.kfd_major}:0", "topology/generation_id": "1",
+        _write(kfd, {"dev": f"{self.kfd_major}:0", "topology/generation_id": str(generation),
                      "topology/system_properties": _properties(platform_oem=0, platform_id=0, platform_rev=0)})
         (kfd / "proc").mkdir(exist_ok=True)
         _link(sys / "class/kfd/kfd", kfd)
@@ -229,4 +240,5 @@ def _gpu_node(device: Device) -> dict[str, str | None]:
             domain=domain, drm_render_minor=device.render_minor, hive_id=card.hive, num_sdma_engines=2,
             num_sdma_xgmi_engines=0, num_sdma_queues_per_engine=8, num_cp_queues=24, max_engine_clk_fcompute=1700,
             local_mem_size=0, fw_version=150, capability=0x2C778280, debug_prop=0, sdma_fw_version=8,
-            unique_id=card.unique_id, num_xcc=1, max_engine_clk_ccompute=3000)}
+            unique_id=card.unique_id, num_xcc=max(card.dies // card.partitions, 1),
+            max_engine_clk_ccompute=3000)}

@@ -63,12 +63,15 @@ def test_missing_and_unreadable_data_is_no_fault(new_node):
 
 @pytest.mark.parametrize("path, reason", [("/dev/dri/renderD129", "renderD129 does not exist"),
                                           (f"/sys/{TOPOLOGY}/nodes/3", "no KFD node")])
-def test_only_the_gpu_that_vanishes_turns_unhealthy_and_it_comes_back(node, path, reason):
+def test_only_the_gpu_that_vanishes_turns_unhealthy_even_after_a_restart_and_it_comes_back(node, path, reason):
     plugin = node.start()
     aside = node.host.path(path).rename(node.host.path(path).parents[1] / "aside")
     plugin.wait_for_healthy([FIRST])
     assert plugin.devices()[SECOND].health == "Unhealthy"
     assert re.search(f"{SECOND_NAME} is unhealthy: it has vanished.*{reason}", node.daemon.log())
+    node.daemon.stop()
+    plugin = node.start()
+    assert {id: each.health for id, each in plugin.devices().items()} == {FIRST: "Healthy", SECOND: "Unhealthy"}
     aside.rename(node.host.path(path))
     plugin.wait_for_healthy([FIRST, SECOND])
     assert set(plugin.allocate(SECOND).cdi_names) <= node.cdi_names()

@@ -115,10 +115,27 @@ def test_a_mode_that_cannot_be_read_for_a_while_moves_no_gpu_to_another_resource
     assert plugin.healthy() == ["0000:10:00.0"]
 
 
-def test_single_refuses_to_start_on_several_modes(new_node):
-    result = new_node(instincts(8, 1)).host.run("rocport-plugin", check=False)
-    assert result.returncode == 1
-    assert re.search("cpx_nps4, spx_nps1.*resource_naming_strategy=mixed", result.stderr)
+def test_single_offers_the_cards_of_one_mode_and_says_which_it_leaves_out(new_node):
+    node = new_node(instincts(8, 1))
+    assert node.start().healthy() == ["0000:11:00.0"]
+    assert re.search("spx_nps1, and not 0000:10:00.0 in cpx_nps4.*resource_naming_strategy=mixed", node.daemon.log())
+
+
+def test_a_mode_that_reads_as_unknown_is_no_resource(new_node):
+    node = new_node(instincts(1))
+    node.set_attribute("0000:10:00.0", "current_compute_partition", "UNKNOWN")
+    assert node.start("-resource_naming_strategy=mixed").healthy() == ["0000:10:00.0"]
+
+
+def test_a_gpu_that_is_kept_back_leaves_the_offer_and_the_specs_all(node):
+    plugin = node.start("--hook-path=/opt/hook")
+    node.replace(SETTINGS, f'[[pool]]\ngpus = "{FIRST}"\noffer = false\n')
+    wait_for(lambda: list(plugin.devices()) == [SECOND], "the shorter list")
+    with pytest.raises(Refused, match="no device"):
+        plugin.allocate(FIRST)
+    spec = json.loads(node.host.read(SPEC))
+    assert [each["path"] for each in spec["devices"][-1]["containerEdits"]["deviceNodes"]] == ["/dev/dri/renderD129"]
+    assert node.host.run("rocport", "cdi", "generate", "--output", "-").stdout == node.host.read(SPEC)
 
 
 def test_partitions_come_from_few_gpus_of_one_numa_node(new_node):

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "core/holdings/reservation.hpp"
 #include "tests/unit/cards.hpp"
 #include "tests/unit/testing.hpp"
 

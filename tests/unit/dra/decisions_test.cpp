@@ -36,6 +36,13 @@ Holding pod_on(const std::string& gpu, const std::string& pod_uid) {
   return {.holder = {.pod_uid = pod_uid}, .kubernetes = true, .gpus = {gpu}};
 }
 
+TEST_CASE("a GPU that is kept back is in no slice") {
+  const auto devices = [](std::string_view settings) {
+    return make_offer({std::make_shared<const node::NodeSnapshot>(two_gpus(settings))}, {}).devices.size();
+  };
+  CHECK(devices("pool = [{gpus = '0', offer = false}]") == devices("") - 1);
+}
+
 TEST_CASE("a quantity is read in each spelling that the API server has for a whole one") {
   CHECK(kube::parse_quantity("16Gi") == std::uint64_t{16} << 30);
   CHECK(kube::parse_quantity("1Ki") == 1024);

@@ -1,16 +1,13 @@
-// The decisions behind the plugin that a test of the program cannot reach: every small topology, and passing time.
+// The decisions behind the plugin that a test of the program cannot reach: every small topology.
 #include <bit>
 #include <random>
 
-#include "core/host/health.hpp"
 #include "core/host/placement.hpp"
 #include "tests/unit/cards.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace rocport {
 namespace {
-
-using namespace std::chrono_literals;
 
 // Cards of up to `most_partitions`, with hives and NUMA nodes that cut across each other.
 std::vector<Gpu> random_gpus(std::mt19937& random, unsigned count, unsigned most_partitions) {
@@ -85,37 +82,6 @@ TEST_CASE("the search ends on the largest inventory, and still keeps to one hive
   const GpuSet chosen = choose_connected_gpus(free, 64);
   CHECK(closeness(chosen)[1] == 64 * 64);
   CHECK_FAILS(choose_connected_gpus(chosen, 65), "only 64 are free");
-}
-
-struct WatchedCard {
-  Scratch sys;
-  HealthWatch watch{{.sys = sys.path()}};
-
-  void set(const std::string& file, std::string_view text) const { sys.write("bus/pci/devices/card/" + file, text); }
-  Fault fault_at(std::chrono::seconds time) { return watch.check({"card"}, HealthWatch::Time(time)).at("card").fault; }
-};
-
-TEST_CASE_METHOD(WatchedCard, "a GPU that does not answer is unhealthy only once that has lasted") {
-  set("power/runtime_status", "error");
-  CHECK(fault_at(100s) == Fault::none);
-  CHECK(fault_at(99s + kLastingReset) == Fault::none);
-  CHECK(fault_at(100s + kLastingReset) == Fault::lasting_reset);
-  set("power/runtime_status", "active");
-  CHECK(fault_at(200s) == Fault::none);
-  set("power/runtime_status", "error");
-  CHECK(fault_at(300s) == Fault::none);
-}
-
-TEST_CASE_METHOD(WatchedCard, "uncorrectable errors stand while the GPU sleeps or cannot count") {
-  set("ras/umc_err_count", "ue: 1\nce: 0\n");
-  CHECK(fault_at(0s) == Fault::uncorrectable_errors);
-  set("ras/umc_err_count", "Query currently inaccessible\n");
-  CHECK(fault_at(1s) == Fault::uncorrectable_errors);
-  set("power/runtime_status", "suspended");
-  set("ras/umc_err_count", "ue: 0\nce: 0\n");
-  CHECK(fault_at(2s) == Fault::uncorrectable_errors);
-  set("power/runtime_status", "active");
-  CHECK(fault_at(3s) == Fault::none);
 }
 
 }  // namespace

@@ -16,13 +16,35 @@ TEST_CASE("a GPU is offered whole or by the GiB, and a shared one that vanished 
   CHECK(summaries(offered(gpus, kShareTwo)) == "amd.com/gpu: 0 of 1 healthy; amd.com/gpu-mem: 3 of 3 GiB healthy");
 }
 
-TEST_CASE("unlike partition modes need a resource each") {
-  std::vector<node::GpuStatus> gpus = healthy_gpus(2);
-  gpus[0].gpu.card = a_card({.compute_partition = "SPX", .memory_partition = "NPS1"});
-  gpus[1].gpu.card = a_card({.compute_partition = "CPX", .memory_partition = "NPS1"});
-  CHECK_FAILS(offered(gpus), "different partition modes (cpx_nps1, spx_nps1)");
+TEST_CASE("unlike partition modes get a resource each, or else the mode that was on offer stays so") {
+  std::vector<node::GpuStatus> gpus = healthy_gpus(4);
+  for (unsigned at = 0; at < 3; ++at) {
+    gpus[at].gpu.pci_address = std::to_string(at);
+    gpus[at].gpu.card = a_card({.compute_partition = at == 0 ? "SPX" : "CPX", .memory_partition = "NPS1"});
+  }
   CHECK(summaries(offered(gpus, "", Naming::mixed)) ==
-        "amd.com/cpx_nps1: 1 of 1 healthy; amd.com/spx_nps1: 1 of 1 healthy");
+        "amd.com/cpx_nps1: 2 of 2 healthy; amd.com/gpu: 1 of 1 healthy; amd.com/spx_nps1: 1 of 1 healthy");
+  const node::NodeSnapshot node = node_of(gpus, "");
+  CHECK(choose_single_mode(node, "spx_nps1") == "spx_nps1");
+  CHECK(choose_single_mode(node, "dpx_nps1") == "cpx_nps1");
+  CHECK(choose_single_mode(node_of(gpus, "pool = [{gpus = '1', offer = false}]"), "") == "spx_nps1");
+  CHECK(healthy_ids(offer_resources(node, Naming::single, "spx_nps1").at("amd.com/gpu")) == Names{"id-0", "id-3"});
+}
+
+TEST_CASE("a GPU that is kept back or changing its mode is in no resource, whatever its pool") {
+  std::vector<node::GpuStatus> gpus = healthy_gpus(4);
+  gpus[3].gpu.card = a_card({.changing = true});
+  CHECK(summaries(offered(gpus, std::string(kShareTwo) + "[[pool]]\ngpus = '0,1'\noffer = false\n")) ==
+        "amd.com/gpu-mem: 3 of 3 GiB healthy");
+}
+
+TEST_CASE("a pod gets a discrete GPU before an integrated one, and a count that has wrapped occupies nothing") {
+  std::vector<node::GpuStatus> gpus = healthy_gpus(2);
+  gpus[0].gpu.card = a_card({.unified_memory = true});
+  const Resource resource = offered(gpus).at("amd.com/gpu");
+  const std::vector<VramUse> uses = {{.pid = 7, .kfd_gpu_id = 1, .bytes = UINT64_MAX}};
+  CHECK(prefer_devices(resource, {{"id-0", "id-1"}, {}, 1}, uses).ids == Ids{"id-1"});
+  CHECK(allocate_devices(resource, {"id-1"}, Handover::cdi, uses).description == "pci-1");
 }
 
 TEST_CASE("whole GPUs are handed over as CDI names or as nodes, unless they cannot be had") {
