@@ -3,21 +3,22 @@
 #include <gnutls/gnutls.h>
 #include <gnutls/x509.h>
 #include <microhttpd.h>
+#include <netdb.h>
 
 #include <algorithm>
-#include <condition_variable>
-#include <map>
-#include <mutex>
-#include <thread>
+#include <array>
 
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
+#include "http/connections.hpp"
 
 namespace rocport::http {
 namespace {
 
 constexpr std::size_t kLargestBody = 64 * kMiB;
-constexpr std::intptr_t kMostConnections = 512;
+// The library also counts those that were cut off and whose threads have yet to end. This stays well below the usual
+// limit of 1,024 descriptors.
+constexpr std::intptr_t kMostThreads = 800;
 // Above the 90 seconds for which Go's clients keep an idle connection, so that they are the ones to close it.
 constexpr std::chrono::seconds kTimeToIdle{120};
 
@@ -25,40 +26,13 @@ int socket_of(MHD_Connection* connection) {
   return MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
 }
 
-// Cuts off connections that are late. The library's own timeout starts again with every byte that a client drips.
-class Deadlines {
- public:
-  explicit Deadlines(std::chrono::milliseconds precision) : precision_(precision) {}
-
-  void set(MHD_Connection* connection, std::chrono::milliseconds allowed) {
-    const std::lock_guard lock(mutex_);
-    if (by_socket_.empty()) needed_.notify_one();
-    by_socket_[socket_of(connection)] = std::chrono::steady_clock::now() + allowed;
-  }
-
-  // Must come before the socket is closed, since its number is then used again.
-  void forget(MHD_Connection* connection) {
-    const std::lock_guard lock(mutex_);
-    by_socket_.erase(socket_of(connection));
-  }
-
- private:
-  void enforce(const std::stop_token& stop) {
-    std::unique_lock lock(mutex_);
-    while (needed_.wait(lock, stop, [this] { return !by_socket_.empty(); }) && !stop.stop_requested()) {
-      needed_.wait_for(lock, stop, precision_, [] { return false; });
-      for (const auto& [socket, deadline] : by_socket_) {
-        if (deadline < std::chrono::steady_clock::now()) shutdown(socket, SHUT_RDWR);
-      }
-    }
-  }
-
-  const std::chrono::milliseconds precision_;
-  std::mutex mutex_;
-  std::condition_variable_any needed_;
-  std::map<int, std::chrono::steady_clock::time_point> by_socket_;
-  std::jthread thread_{[this](const std::stop_token& stop) { enforce(stop); }};
-};
+std::string peer_of(MHD_Connection* connection) {
+  const sockaddr* address = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CLIENT_ADDRESS)->client_addr;
+  const socklen_t size = address->sa_family == AF_INET6 ? sizeof(sockaddr_in6) : sizeof(sockaddr_in);
+  std::array<char, NI_MAXHOST> text{};
+  getnameinfo(address, size, text.data(), text.size(), nullptr, 0, NI_NUMERICHOST);
+  return text.data();
+}
 
 // The state of one connection.
 struct Client {
@@ -103,12 +77,11 @@ class HttpServer::Daemon {
       : routes_(std::move(routes)),
         tls_(std::move(tls)),
         time_to_arrive_(time_to_arrive),
-        deadlines_(time_to_arrive / 10) {
+        connections_(kMostConnections, time_to_arrive / 10) {
     std::vector<MHD_OptionItem> options = {
         // The library closes the socket that it is given.
         {MHD_OPTION_LISTEN_SOCKET, fcntl(listener.socket.get(), F_DUPFD_CLOEXEC, 0), nullptr},
-        {MHD_OPTION_CONNECTION_LIMIT, kMostConnections, nullptr},
-        {MHD_OPTION_PER_IP_CONNECTION_LIMIT, kMostConnections / 2, nullptr},
+        {MHD_OPTION_CONNECTION_LIMIT, kMostThreads, nullptr},
         {MHD_OPTION_NOTIFY_CONNECTION, reinterpret_cast<std::intptr_t>(&on_connection), this}};
     unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION | MHD_USE_ITC;
     if (tls_) {
@@ -133,9 +106,9 @@ class HttpServer::Daemon {
     auto& daemon = *static_cast<Daemon*>(self);
     if (event == MHD_CONNECTION_NOTIFY_STARTED) {
       *client = new (std::nothrow) Client;
-      daemon.deadlines_.set(connection, daemon.time_to_arrive_);
+      daemon.connections_.add(socket_of(connection), peer_of(connection), daemon.time_to_arrive_);
     } else {
-      daemon.deadlines_.forget(connection);
+      daemon.connections_.forget(socket_of(connection));
       delete static_cast<Client*>(*client);
     }
   }
@@ -154,9 +127,11 @@ class HttpServer::Daemon {
       client->body.append(piece, std::exchange(*size, 0));
       return MHD_YES;
     }
-    daemon.deadlines_.set(connection, kTimeToIdle);
+    daemon.connections_.begin_answer(socket_of(connection), kTimeToIdle);
     const std::string body = std::exchange(client->body, {});
-    return respond(connection, answer_safely(*std::exchange(client->route, nullptr), connection, body));
+    HttpResponse answer = answer_safely(*std::exchange(client->route, nullptr), connection, body);
+    daemon.connections_.wait_for_client(socket_of(connection), kTimeToIdle);
+    return respond(connection, std::move(answer));
   } catch (const std::exception&) {
     return MHD_NO;
   }
@@ -166,7 +141,7 @@ class HttpServer::Daemon {
     const auto refuse = [&](unsigned status, const std::string& reason) {
       return respond(connection, {.status = status, .body = reason + "\n"});
     };
-    deadlines_.set(connection, time_to_arrive_);
+    connections_.wait_for_client(socket_of(connection), time_to_arrive_);
     const auto route = std::ranges::find(routes_, path, &HttpRoute::path);
     if (route == routes_.end()) return refuse(MHD_HTTP_NOT_FOUND, "there is nothing at " + quote(path));
     if (tls_ && !route->anonymous && !client.certified) {
@@ -197,7 +172,7 @@ class HttpServer::Daemon {
   std::optional<ServerTls> tls_;
   std::string versions_ = "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1";
   const std::chrono::milliseconds time_to_arrive_;
-  Deadlines deadlines_;
+  Connections connections_;
   std::unique_ptr<MHD_Daemon, decltype(&MHD_stop_daemon)> running_{nullptr, MHD_stop_daemon};
 };
 

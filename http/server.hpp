@@ -45,9 +45,10 @@ struct ServerTls {
 };
 
 constexpr std::chrono::seconds kTimeToArrive{10};
+constexpr std::size_t kMostConnections = 256;
 
 // Serves, on threads of its own, for as long as it lives. No client can hold up another: headers end at 32 KiB and a
-// body at 64 MiB, each has `time_to_arrive`, and one address may hold half of the 512 connections.
+// body at 64 MiB, each has `time_to_arrive`, and beyond kMostConnections a new one takes the place of an idle one.
 class HttpServer {
  public:
   HttpServer(const Listener& listener, std::vector<HttpRoute> routes, std::optional<ServerTls> tls = std::nullopt,

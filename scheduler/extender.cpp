@@ -6,6 +6,7 @@
 #include "core/sys/json.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
+#include "scheduler/request.hpp"
 
 namespace rocport::scheduler {
 namespace {
@@ -163,7 +164,7 @@ std::string bind_pod(kube::ApiClient& api, Cluster& cluster, const Informers& in
 http::HttpRoute verb(const std::string& path, const std::function<std::string(const Json& request)>& answer) {
   return {"POST", path, [path, answer](const http::HttpRequest& request) -> http::HttpResponse {
             try {
-              return {.content_type = "application/json", .body = answer(parse_json(request.body, "the request"))};
+              return {.content_type = "application/json", .body = answer_request(request.body, answer)};
             } catch (const Error& error) {
               log_event("refused a request to {}: {}", path, error.what());
               return {.status = kBadRequest, .body = fmt::format("{}\n", error.what())};

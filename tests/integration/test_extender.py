@@ -2,10 +2,12 @@
 
 import contextlib
 import json
+import re
 import socket
 import ssl
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import pytest
 
@@ -275,10 +277,26 @@ def test_oversized_requests_are_refused(extender):
     assert answer_to(extender, chunked, chunk, ending) == "HTTP/1.1 200"
 
 
+def test_memory_is_in_proportion_to_a_request(extender):
+    def peak_mib():
+        return int(re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{extender.daemon.pid}/status").read_text())[0]) >> 10
+
+    before = peak_mib()
+    for value in b"{},", b"[],", b'"",':
+        body = b'{"NodeNames": [], "Pod": {"spec": {"containers": [%s 0]}}}' % (value * ((16 << 20) // 3))
+        status, reason = extender.exchange("POST", "/filter", body)
+        assert status == 400 and "more than 250000 values" in reason
+    # A sanitizer keeps freed memory for a while.
+    if "libasan" not in Path(f"/proc/{extender.daemon.pid}/maps").read_text():
+        assert peak_mib() - before < 5 * 16
+    names = [f"node-{number}" for number in range(100_000)]
+    assert extender.call("filter", {"Pod": pod_object("p", 4), "NodeNames": [*names, "a"]})["NodeNames"] == ["a"]
+
+
 def test_stalled_clients_hold_up_no_other(extender):
     openings = [b"", HEAD + b"A: ", HEAD + b"Content-Length: 9999\r\n\r\n"]
     with contextlib.ExitStack() as clients:
-        for opening in openings * 20:
+        for opening in openings * 200:
             clients.enter_context(extender.connect().sock).sendall(opening)
         assert extender.refusal(pod_object("p", 4), "a") is None
 
