@@ -30,12 +30,12 @@ install(FILES completions/_rocport DESTINATION ${data}/zsh/site-functions)
 
 install_services(rocport-agent rocport-agent)
 install_pages(rocport-agent rocport-agent.8)
-install(DIRECTORY monitoring DESTINATION ${data}/rocport COMPONENT rocport-agent)
+install(DIRECTORY helm/rocport/files/monitoring DESTINATION ${data}/rocport COMPONENT rocport-agent)
 
 if(ROCPORT_KUBERNETES)
   install_services(rocport-kubernetes rocport-plugin rocport-dra)
   install_pages(rocport-kubernetes kubectl-rocport.1 rocport-dra.8 rocport-plugin.8 rocport-scheduler.8)
   install(DIRECTORY scheduler DESTINATION ${data}/rocport COMPONENT rocport-kubernetes)
-  install(FILES usage-rbac.yaml helm/rocport/files/device-classes.yaml DESTINATION ${data}/rocport
-          COMPONENT rocport-kubernetes)
+  install(FILES usage-rbac.yaml helm/rocport/files/device-classes.yaml helm/rocport/files/memory-policy.json
+          DESTINATION ${data}/rocport COMPONENT rocport-kubernetes)
 endif()

@@ -1,5 +1,6 @@
 """The chart's own pods at work, on the oldest Kubernetes and the newest. The last test uninstalls it."""
 
+import json
 import re
 
 import pytest
@@ -9,10 +10,10 @@ from lab.chart import CONTROLLERS, REACH_API_SERVER, Chart
 from lab.control_plane import NEWEST, OLDEST, ControlPlane, kubernetes_host
 from lab.gpu_node import GPU, SHARED, four_gpus
 from lab.host import REPOSITORY, wait_for
-from lab.images import only_gpu, opens
+from lab.images import OPENS, only_gpu, opens, results
 from lab.native_node import NativeNode
 from lab.packaged_node import SPEC
-from lab.pods import Pod, container, delete_all
+from lab.pods import NOBODY, Pod, container, delete_all
 from lab.sharing import RESOURCE as SHARE, scheduler_configuration
 
 CHART_PODS = "/api/v1/namespaces/rocport/pods"
@@ -59,7 +60,7 @@ def chart(node):
     chart = Chart(plane)
     notes = chart.install({"node": {"settings": '[[pool]]\ngpus = "1-3"\nshare = "memory"\n', "loadDriver": True},
                            "extender": {"enabled": True, "tlsSecret": chart.make_extender_secret()},
-                           **REACH_API_SERVER}, wait=True)
+                           "seccompProfile": {"enabled": True}, **REACH_API_SERVER}, wait=True)
     is_oldest = node.object()["status"]["nodeInfo"]["kubeletVersion"].startswith(f"v{OLDEST}.")
     assert ("no admission policies" in notes) == is_oldest
     first_scheduler.stop()
@@ -83,6 +84,48 @@ def test_the_chart_gives_a_pod_that_is_not_root_its_gpu(node):
     assert Pod(node.plane, "charted", container({GPU: 1})).running().access() == opens(128)
     wait_for(lambda: node.object()["metadata"]["labels"].get("amd.com/gpu.vram") == "16G", "the agent's labels")
     delete_all(node.plane)
+
+
+def allows(rule, theirs):
+    """Whether one of containerd's rules allows all that ours does."""
+    if theirs.get("args") in (None, rule.get("args")):
+        return True
+    # It names the one family of sockets that it refuses, or those below the first.
+    (ours,), (their,) = rule.get("args", [{}]), theirs["args"]
+    return (ours.get("op") == "SCMP_CMP_LT" and their["op"] in ("SCMP_CMP_LT", "SCMP_CMP_NE")
+            and ours["value"] <= their["value"])
+
+
+@pytest.mark.usefixtures("chart")
+def test_the_seccomp_profile_gives_a_restricted_pod_three_calls_and_no_more(node):
+    def start(name, profile):
+        return Pod(node.plane, name, container({SHARE: 1}), namespace="strict", hostNetwork=False,
+                   securityContext={"runAsNonRoot": True, "runAsUser": NOBODY, "seccompProfile": profile})
+
+    def refused(pod):
+        seen = results(pod.running().run("probe", "--memory-policy", "/dev/kfd"))
+        assert seen["/dev/kfd"] == OPENS
+        return {call for call, result in seen.items() if result == "EPERM"}
+
+    def profile_of(pod):
+        record = node.host.run("ctr", "--namespace=k8s.io", "containers", "info", "--spec", pod.container_id())
+        return json.loads(record.stdout)["linux"]["seccomp"]
+
+    node.plane.request("POST", "/api/v1/namespaces", {
+        "metadata": {"name": "strict", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}})
+    (documented,) = re.findall(r"localhostProfile: (\S+)}", (REPOSITORY / "docs/kubernetes.md").read_text())
+    pods = start("plain", {"type": "RuntimeDefault"}), start("numa", {"type": "Localhost",
+                                                                      "localhostProfile": documented})
+    calls = {"mbind", "get_mempolicy", "set_mempolicy"}
+    assert list(map(refused, pods)) == [calls | {"move_pages"}, {"move_pages"}]
+    default, ours = map(profile_of, pods)
+    assert ours["defaultAction"] == default["defaultAction"] == "SCMP_ACT_ERRNO"
+    assert {name for rule in ours["syscalls"] for name in rule["names"]
+            if not any(name in each["names"] and each["action"] == rule["action"] and allows(rule, each)
+                       for each in default["syscalls"])} == calls
+    strict = "/api/v1/namespaces/strict/pods"
+    node.plane.request("DELETE", strict)
+    wait_for(lambda: not node.plane.request("GET", strict)["items"], "the pods to end", node.plane.patience)
 
 
 @pytest.mark.usefixtures("chart")

@@ -4,17 +4,31 @@ evaluation_interval: 1m
 tests:
   - interval: 1m
     input_series:
-      - {series: 'rocport_gpu_healthy{instance="a",gpu="bad",reason="vanished"}', values: 0x10}
-      - {series: 'rocport_gpu_healthy{instance="a",gpu="good"}', values: 1x10}
+      - {series: 'rocport_gpu_healthy{instance="a",node="n",gpu="bad",reason="vanished"}', values: 0x10}
+      - {series: 'rocport_gpu_allocatable{instance="a",node="n",gpu="bad",reason="vanished"}', values: 0x10}
+      - {series: 'rocport_gpu_healthy{instance="a",node="n",gpu="accepted"}', values: 1x10}
+      - {series: 'rocport_gpu_allocatable{instance="a",node="n",gpu="accepted"}', values: 1 1 0 0 1x7}
+      - {series: 'rocport_gpu_ras_uncorrectable_errors_total{instance="a",node="n",gpu="accepted"}', values: 0 4x9}
+      - {series: 'rocport_gpu_healthy{instance="a",node="n",gpu="kept-back"}', values: 1x10}
+      - {series: 'rocport_gpu_healthy{instance="b",gpu="stranded"}', values: 1x10}
+      - {series: 'rocport_gpu_allocatable{instance="b",gpu="stranded"}', values: 0x10}
     alert_rule_test:
-      - {alertname: GpuUnhealthy, eval_time: 0m}
       - alertname: GpuUnhealthy
-        eval_time: 2m
+        eval_time: 0m
         exp_alerts:
-          - exp_labels: {severity: critical, instance: a, gpu: bad, reason: vanished}
+          - exp_labels: {severity: critical, instance: a, node: n, gpu: bad, reason: vanished}
             exp_annotations:
-              summary: "bad on a is unhealthy: vanished"
-              remedy: Run rocport doctor on the node, and read the kernel log.
+              summary: "bad on n is unhealthy: vanished"
+              remedy: >-
+                Run `rocport health` on the node, and read the kernel log. If the errors are old and you trust the
+                card, run `rocport health accept bad`.
+      - {alertname: GpuNotAllocatable, eval_time: 3m}
+    promql_expr_test:
+      - expr: count by (alertname, gpu) (ALERTS{alertstate="firing"})
+        eval_time: 8m
+        exp_samples:
+          - {labels: '{alertname="GpuUnhealthy",gpu="bad"}', value: 1}
+          - {labels: '{alertname="GpuNotAllocatable",gpu="stranded"}', value: 1}
 
   # The pod on the hot card changes after three minutes. One sensor has no limit.
   - interval: 1m
@@ -69,11 +83,11 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, instance: a, gpu: g0, namespace: n, pod: greedy, container: c}
             exp_annotations:
-              summary: n/greedy (c) uses more of g0 than it booked
+              summary: n/greedy (c) uses more of g0 on a than it booked
               remedy: Raise its amd.com/gpu-mem, or stop it. A pool with on_overrun = "stop" does that by itself.
           - exp_labels: {severity: warning, instance: a, gpu: g0, namespace: n, pod: joint, container: c}
             exp_annotations:
-              summary: n/joint (c) uses more of g0 than it booked
+              summary: n/joint (c) uses more of g0 on a than it booked
               remedy: Raise its amd.com/gpu-mem, or stop it. A pool with on_overrun = "stop" does that by itself.
 
   - interval: 1m
@@ -95,3 +109,24 @@ tests:
           - {labels: '{alertname="RocportTaskFailing",instance="cut-off"}', value: 1}
           - {labels: '{alertname="RocportLedgerNotWritable",instance="full"}', value: 1}
           - {labels: '{alertname="RocportLedgerDamaged",instance="damaged"}', value: 1}
+
+  # Agents that never answered, lost their pod, got a pod with another address, and left with their node.
+  - interval: 1m
+    input_series:
+      - {series: 'up{job="rocport",instance="stillborn",node="stillborn"}', values: 0x20}
+      - {series: 'up{job="pods",instance="1",node="evicted"}', values: 1 1 stale}
+      - {series: 'rocport_ledger_writable{job="pods",instance="1",node="evicted"}', values: 1 1 stale}
+      - {series: 'up{job="kubelet",instance="9",node="evicted"}', values: 1x20}
+      - {series: 'kube_node_info{node="evicted"}', values: 1x20}
+      - {series: 'up{job="pods",instance="2",node="replaced"}', values: 1 1 stale}
+      - {series: 'rocport_ledger_writable{job="pods",instance="2",node="replaced"}', values: 1 1 stale}
+      - {series: 'up{job="pods",instance="3",node="replaced"}', values: _ _ _ 1x17}
+      - {series: 'rocport_ledger_writable{job="pods",instance="3",node="replaced"}', values: _ _ _ 1x17}
+      - {series: 'rocport_ledger_writable{job="pods",instance="4",node="left"}', values: 1 1 stale}
+      - {series: 'kube_node_info{node="left"}', values: 1 1 stale}
+    promql_expr_test:
+      - expr: count by (alertname, node) (ALERTS{alertstate="firing"})
+        eval_time: 10m
+        exp_samples:
+          - {labels: '{alertname="RocportAgentDown",node="stillborn"}', value: 1}
+          - {labels: '{alertname="RocportAgentMissing",node="evicted"}', value: 1}

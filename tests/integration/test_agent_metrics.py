@@ -9,6 +9,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import yaml
 
 from lab import images, prometheus
 from lab.agent import PORT, SENSORS, Agent, http_get, show_dump
@@ -28,7 +29,7 @@ SHARE_SECOND = '[[pool]]\ngpus = "1"\nshare = "memory"\n'
 @pytest.fixture
 def host(new_host):
     return new_host(machine=Machine([Card("0000:3d:00.0", files=SENSORS), Card("0000:da:00.0", 1, files=SENSORS)]),
-                    binds={"/lab/prometheus": prometheus.programs(), "/lab/monitoring": MONITORING})
+                    binds={"/lab/prometheus": prometheus.programs()})
 
 
 def promtool(*arguments, stdin=""):
@@ -276,6 +277,23 @@ def test_bad_requests_are_refused_and_stalled_ones_hold_up_no_other(host):
     assert http_get(host, PORT, "/healthz") == "ok\n"
 
 
+def test_probes_are_answered_beside_hundreds_of_idle_connections(host):
+    Agent(host)
+    with contextlib.ExitStack() as connections:
+        for opening in b"", b"GET /metrics HTTP/1.1\r\nHost", b"GET /livez HTTP/1.1\r\nHost: a\r\n\r\n":
+            with host.network():
+                for _ in range(300):
+                    connections.enter_context(socket.create_connection(("127.0.0.1", PORT))).sendall(opening)
+            assert http_get(host, PORT, "/healthz") == "ok\n"
+
+
+def test_the_manual_lists_every_alert_and_each_names_the_node():
+    groups = yaml.safe_load((MONITORING / "alerts.yml").read_text())["groups"]
+    summaries = {rule["alert"]: rule["annotations"]["summary"] for group in groups for rule in group["rules"]}
+    assert set(re.findall(r"`((?:Gpu|Rocport)\w+)`", (REPOSITORY / "docs/metrics.md").read_text())) == set(summaries)
+    assert [name for name, summary in summaries.items() if "$labels.node" not in summary] == []
+
+
 def test_alerts_fire_when_they_should():
     promtool("test", "rules", Path(__file__).with_name("alerts_test.yml"))
 
@@ -286,19 +304,25 @@ def test_prometheus_answers_every_dashboard_query(host):
     hold_memory(host, start_process(host, greedy), host.machine.devices()[1], 5 * GIB)
     with PodResources(host, [Grant("train", ["0000:3d:00.0"]), greedy]):
         agent = Agent(host)
-        server = prometheus.Prometheus(host, f"127.0.0.1:{PORT}", ["/lab/monitoring/alerts.yml"])
+        job = prometheus.documented_job("static_configs")
+        job |= {"static_configs": [{"targets": [f"localhost:{PORT}"]}], "scrape_interval": "1s"}
+        host.write("/etc/rules.yml", (MONITORING / "alerts.yml").read_text().replace("interval: 10s", "interval: 1s"))
+        server = prometheus.Prometheus(host, [job], ["/etc/rules.yml"])
         dashboard = json.loads((MONITORING / "dashboard.json").read_text())
-        for query in (target["expr"] for panel in dashboard["panels"] for target in panel["targets"]):
-            server.wait_for_data(re.sub(r"\$__\w+", "1m", query.replace("$instance", ".*")))
+        for query in prometheus.dashboard_queries(dashboard, "localhost"):
+            server.wait_for_data(query)
+        assert not any(map(server.query, prometheus.dashboard_queries(dashboard, "another")))
         _, metric, label = re.findall(r"\w+", dashboard["templating"]["list"][1]["query"])
-        assert server.query(metric)[0]["metric"][label] == f"127.0.0.1:{PORT}"
+        assert server.query(metric)[0]["metric"][label] == "localhost"
         manual = (REPOSITORY / "docs/metrics.md").read_text()
         example = re.search("```promql(.*?)```", manual, re.DOTALL)[1]
         assert [series["value"][1] for series in server.query(example)] == ["0.37", "0.37"]
         [alert] = server.wait_for_data("ALERTS")
         assert (alert["metric"]["alertname"], alert["metric"]["pod"]) == ("GpuMemoryOverrun", "greedy")
+        assert alert["metric"]["node"] == "localhost"
         metrics = agent.scrape()
     promtool("check", "metrics", stdin=metrics.text)
-    served = {sample.name for sample in metrics.samples}
+    # That one tells what a real kubelet would grant.
+    served = {sample.name for sample in metrics.samples} | {"rocport_gpu_allocatable"}
     assert set(re.findall(r"rocport_\w+", (MONITORING / "alerts.yml").read_text())) <= served
     assert set(re.findall(r"rocport_\w+", manual)) == served

@@ -3,6 +3,9 @@
 import json
 import shutil
 from collections.abc import Mapping
+from typing import Any
+
+import yaml
 
 from lab.certificates import PLANE_ADDRESS
 from lab.control_plane import KUBERNETES, PORT, ControlPlane
@@ -38,6 +41,22 @@ class Chart:
 
     def render(self, values: Mapping[str, object], *flags: str) -> Result:
         return self.helm("template", "rocport", _CHART, "--values=-", *flags, stdin=json.dumps(values), check=False)
+
+    def objects(self, values: Mapping[str, object], kind: str, *flags: str) -> list[Any]:
+        """Those of that kind that it renders."""
+        rendered = self.helm("template", "rocport", _CHART, "--values=-", *flags, stdin=json.dumps(values)).stdout
+        return [each for each in yaml.safe_load_all(rendered) if each and each["kind"] == kind]
+
+    def define_operator_kinds(self) -> None:
+        """ServiceMonitor and PrometheusRule, with no schema and no operator behind them."""
+        for kind in "ServiceMonitor", "PrometheusRule":
+            plural, group = f"{kind.lower()}s", "monitoring.coreos.com"
+            self.plane.request("POST", "/apis/apiextensions.k8s.io/v1/customresourcedefinitions", {
+                "metadata": {"name": f"{plural}.{group}"},
+                "spec": {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural},
+                         "versions": [{"name": "v1", "served": True, "storage": True, "schema": {"openAPIV3Schema": {
+                             "type": "object", "x-kubernetes-preserve-unknown-fields": True}}}]}})
+        self.plane.kubectl("wait", "--for=condition=Established", "customresourcedefinitions", "--all")
 
     def make_extender_secret(self) -> str:
         """Returns its name."""

@@ -1,15 +1,19 @@
 """Debian's Prometheus and promtool, unpacked rather than installed, so that no service starts on this machine."""
 
 import json
+import re
 import subprocess
 import tempfile
 import urllib.parse
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import yaml
+
+from lab import conda
 from lab.agent import http_get
-from lab.host import Host, wait_for
+from lab.host import REPOSITORY, Host, wait_for
 from lab.trees import cached
 
 PORT = 9090
@@ -30,14 +34,54 @@ def programs() -> Path:
     return cached("prometheus", f"prometheus {promtool}", unpack) / "usr/bin"
 
 
-class Prometheus:
-    """Scrapes `target` in a test host that was made with binds={"/lab/prometheus": programs()}."""
+def programs_with_discovery() -> Path:
+    """The same from conda-forge, since Debian's cannot find its targets in Kubernetes."""
+    return conda.environment("prometheus-upstream", "prometheus") / "bin"
 
-    def __init__(self, host: Host, target: str, rule_files: Sequence[str] = ()) -> None:
+
+def documented_job(discovery: str) -> dict[str, Any]:
+    """The scrape configuration of the manual that has that key, such as "static_configs"."""
+    blocks = re.findall("```yaml\n(scrape_configs.*?)```", (REPOSITORY / "docs/metrics.md").read_text(), re.DOTALL)
+    (found,) = (job for block in blocks for job in yaml.safe_load(block)["scrape_configs"] if discovery in job)
+    return dict(found)
+
+
+def operator_job(monitor: Mapping[str, Any]) -> dict[str, Any]:
+    """What the Prometheus Operator makes of a ServiceMonitor, as far as ours goes."""
+    def rule(source: str, **more: str) -> dict[str, Any]:
+        return {"source_labels": [f"__meta_kubernetes_{source}"], **more}
+
+    spec = monitor["spec"]
+    (endpoint,) = spec["endpoints"]
+    return {
+        "job_name": f"serviceMonitor/{monitor['metadata']['name']}", "honor_labels": endpoint["honorLabels"],
+        "scrape_interval": endpoint["interval"],
+        "kubernetes_sd_configs": [{"role": "endpoints",
+                                   "namespaces": {"names": spec["namespaceSelector"]["matchNames"]}}],
+        "relabel_configs": [
+            *(rule("service_label_" + re.sub(r"\W", "_", key), action="keep", regex=value)
+              for key, value in spec["selector"]["matchLabels"].items()),
+            rule("endpoint_port_name", action="keep", regex=endpoint["port"]),
+            *(rule(source, target_label=label) for label, source in {
+                "namespace": "namespace", "service": "service_name", "job": "service_name", "pod": "pod_name",
+                "container": "pod_container_name"}.items()),
+            *({re.sub("([A-Z])", r"_\1", key).lower(): value for key, value in each.items()}
+              for each in endpoint["relabelings"])]}
+
+
+def dashboard_queries(dashboard: Mapping[str, Any], node: str) -> Iterator[str]:
+    """As Grafana sends them once that node is chosen."""
+    for panel in dashboard["panels"]:
+        for target in panel["targets"]:
+            yield re.sub(r"\$__\w+", "1m", target["expr"].replace("$node", node))
+
+
+class Prometheus:
+    """Runs scrape jobs in a test host that has programs() at /lab/prometheus. Its own intervals are the defaults."""
+
+    def __init__(self, host: Host, jobs: Sequence[Mapping[str, Any]], rule_files: Sequence[str] = ()) -> None:
         self._host = host
-        host.write("/etc/prometheus.yml", json.dumps({
-            "global": {"scrape_interval": "1s", "evaluation_interval": "1s"}, "rule_files": rule_files,
-            "scrape_configs": [{"job_name": "rocport", "static_configs": [{"targets": [target]}]}]}))
+        host.write("/etc/prometheus.yml", json.dumps({"rule_files": rule_files, "scrape_configs": jobs}))
         host.spawn("/lab/prometheus/prometheus", "--config.file=/etc/prometheus.yml", "--storage.tsdb.path=/tmp/tsdb",
                    f"--web.listen-address=127.0.0.1:{PORT}").wait_for_log("Server is ready")
 

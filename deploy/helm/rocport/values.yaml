@@ -1,9 +1,15 @@
+# For a parent chart, whose dependency names it as its `condition`.
+enabled: true
+# Names and labels use this in place of the chart's name or alias.
+nameOverride: ""
+
 image:
   # Where you pushed or imported what deploy/image/build makes.
   repository: localhost/rocport
   # Empty means the chart's appVersion.
   tag: ""
   pullPolicy: IfNotPresent
+  # Those of global.imagePullSecrets are added.
   pullSecrets: []
 
 # More variables for the containers that talk to the API server, such as KUBERNETES_SERVICE_HOST.
@@ -30,6 +36,8 @@ node:
   tolerations:
     - {key: amd.com/gpu, operator: Exists, effect: NoSchedule}
   priorityClassName: system-node-critical
+  # The DaemonSet's, such as {type: OnDelete}. It cannot have maxSurge, since a node can run only one of these pods.
+  updateStrategy: {}
   plugin:
     args: []
     resources:
@@ -82,6 +90,47 @@ extender:
 runtimeClass:
   enabled: false
   nodeSelector: {}
+
+# Has the Prometheus Operator scrape the agents. It takes the place of the pods' prometheus.io annotations.
+serviceMonitor:
+  enabled: false
+  # Those by which your Prometheus selects it, such as {release: kube-prometheus-stack}.
+  labels: {}
+  # With more, a failing GPU's alert can take over a minute.
+  interval: 10s
+
+# The alerts of files/monitoring/alerts.yml, for the Prometheus Operator.
+prometheusRule:
+  enabled: false
+  labels: {}
+
+# The dashboard of files/monitoring/dashboard.json, as a ConfigMap for Grafana's sidecar.
+dashboard:
+  enabled: false
+  # Empty means {grafana_dashboard: "1"}.
+  labels: {}
+  annotations: {}
+  # Empty means the release's.
+  namespace: ""
+
+# Limits the traffic of the chart's pods. It does nothing for a DaemonSet with node.hostNetwork.
+networkPolicy:
+  enabled: false
+  # Who may read metrics, as a NetworkPolicy's peers. Empty means the pods of this namespace and of "monitoring".
+  scrapers: []
+  # The API server and kube-scheduler, as peers: [{ipBlock: {cidr: 10.0.0.0/28}}]. While it is empty,
+  # `kubectl rocport usage` cannot reach the agents, and only its client certificates guard the extender.
+  controlPlane: []
+  # The pods may connect to these TCP ports, and to DNS. Empty means 443, 6443, 8443 and 16443.
+  apiServerPorts: []
+
+# Puts the seccomp profile rocport/memory-policy.json on each node, for pods that call mbind and its kin.
+seccompProfile:
+  enabled: false
+
+# An admission policy that refuses `amd.com/gpu-mem: 3Gi`, and says to write 3. It needs Kubernetes 1.30.
+memoryUnitPolicy:
+  enabled: false
 
 # The pod that `helm test` runs.
 validation:

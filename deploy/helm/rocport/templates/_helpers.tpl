@@ -1,10 +1,20 @@
+{{/* "rocport", or the alias that a parent chart gave this one, so that it can have the chart twice. */}}
+{{- define "rocport.application" -}}
+{{ regexReplaceAll "[^a-z0-9]+" (.Values.nameOverride | default .Chart.Name | lower) "-" | trunc 30 | trimAll "-" }}
+{{- end }}
+
 {{- define "rocport.name" -}}
+{{- $application := include "rocport.application" . -}}
+{{- if eq $application "rocport" -}}
 {{ ternary .Release.Name (printf "%s-rocport" .Release.Name) (contains "rocport" .Release.Name) | trunc 52 | trimSuffix "-" }}
+{{- else -}}
+{{ .Release.Name | trunc (sub 51 (len $application) | int) | trimAll "-." }}-{{ $application }}
+{{- end -}}
 {{- end }}
 
 {{/* The next three take (list $ COMPONENT). */}}
 {{- define "rocport.selector" -}}
-app.kubernetes.io/name: rocport
+app.kubernetes.io/name: {{ include "rocport.application" (first .) | quote }}
 app.kubernetes.io/instance: {{ (first .).Release.Name | quote }}
 app.kubernetes.io/component: {{ last . }}
 {{- end }}
@@ -14,6 +24,12 @@ name: {{ include "rocport.name" (first .) }}-{{ last . }}
 labels:
   {{- include "rocport.selector" . | nindent 2 }}
   app.kubernetes.io/version: {{ (first .).Files.Get "VERSION" | trim | quote }}
+{{- end }}
+
+{{/* The same for an object that others find by labels of the user's choice. Takes (list $ COMPONENT LABELS). */}}
+{{- define "rocport.labelledMetadata" -}}
+{{- $metadata := include "rocport.metadata" (slice . 0 2) | fromYaml -}}
+{{- toYaml (mergeOverwrite $metadata (dict "labels" (last . | default dict))) -}}
 {{- end }}
 
 {{/* A service account, bound to the ClusterRole of the same name. */}}
@@ -38,6 +54,28 @@ subjects:
 {{- define "rocport.image" -}}
 image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default (.Files.Get "VERSION" | trim)) | quote }}
 imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
+{{/* With those of a parent chart, which may be plain names. */}}
+{{- define "rocport.pullSecrets" -}}
+{{- $secrets := .Values.image.pullSecrets | default list -}}
+{{- range (.Values.global).imagePullSecrets -}}
+{{- $secrets = append $secrets (ternary (dict "name" .) . (kindIs "string" .)) -}}
+{{- end -}}
+{{ uniq $secrets | toJson }}
+{{- end }}
+
+{{/* For a container that only writes to a folder of the host. */}}
+{{- define "rocport.writer" -}}
+securityContext:
+  runAsUser: 0
+  runAsGroup: 0
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+  # Under SELinux an ordinary container may not write to the host's folders.
+  seLinuxOptions: {type: spc_t}
+terminationMessagePolicy: FallbackToLogsOnError
 {{- end }}
 
 {{/* Meets the Pod Security Standard "restricted". */}}

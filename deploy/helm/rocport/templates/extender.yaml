@@ -48,7 +48,7 @@ spec:
       priorityClassName: system-cluster-critical
       nodeSelector: {{ toJson $extender.nodeSelector }}
       tolerations: {{ toJson $extender.tolerations }}
-      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      imagePullSecrets: {{ include "rocport.pullSecrets" . }}
       containers:
         - name: extender
           {{- include "rocport.image" . | nindent 10 }}

@@ -5,6 +5,7 @@
 {{- $isK0s := contains "+k0s" .Capabilities.KubeVersion.Version }}
 {{- $kubelet := $node.kubeletFolder | default (ternary "/var/lib/k0s/kubelet" "/var/lib/kubelet" $isK0s) }}
 {{- $hasDra := include "rocport.hasDra" . }}
+{{- $profile := and (.Values.seccompProfile).enabled (.Files.Get "files/memory-policy.json") }}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -12,6 +13,9 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
 data:
   config.toml: {{ $node.settings | toJson }}
+  {{- with $profile }}
+  memory-policy.json: {{ toJson . }}
+  {{- end }}
 ---
 apiVersion: apps/v1
 kind: DaemonSet
@@ -19,6 +23,9 @@ metadata:
   {{- include "rocport.metadata" $component | nindent 2 }}
   namespace: {{ .Release.Namespace | quote }}
 spec:
+  {{- with $node.updateStrategy }}
+  updateStrategy: {{ toJson . }}
+  {{- end }}
   selector:
     matchLabels:
       {{- include "rocport.selector" $component | nindent 6 }}
@@ -28,8 +35,14 @@ spec:
         {{- include "rocport.selector" $component | nindent 8 }}
       annotations:
         checksum/settings: {{ sha256sum $node.settings }}
+        {{- with $profile }}
+        checksum/seccomp: {{ sha256sum . }}
+        {{- end }}
+        {{- /* A Prometheus that follows both would have every series twice. */}}
+        {{- if not (.Values.serviceMonitor).enabled }}
         prometheus.io/scrape: "true"
         prometheus.io/port: {{ $node.agent.port | quote }}
+        {{- end }}
         kubectl.kubernetes.io/default-container: plugin
     spec:
       serviceAccountName: {{ include "rocport.name" . }}-node
@@ -38,7 +51,7 @@ spec:
       priorityClassName: {{ $node.priorityClassName | quote }}
       nodeSelector: {{ toJson $node.nodeSelector }}
       tolerations: {{ toJson $node.tolerations }}
-      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      imagePullSecrets: {{ include "rocport.pullSecrets" . }}
       hostNetwork: {{ $node.hostNetwork }}
       # KFD and the hook know processes by the host's ids.
       hostPID: true
@@ -53,6 +66,18 @@ spec:
           volumeMounts:
             - {name: sys, mountPath: /sys, readOnly: true}
         {{- end }}
+        {{- if $profile }}
+        # By a rename, since the engine reads it whenever a container starts. For the same reason it is never removed.
+        - name: seccomp
+          {{- include "rocport.image" . | nindent 10 }}
+          command: [sh, -ec, "cp /chart/memory-policy.json /profiles/new; mv /profiles/new /profiles/memory-policy.json"]
+          resources:
+            requests: {cpu: 10m, memory: 8Mi}
+          {{- include "rocport.writer" . | nindent 10 }}
+          volumeMounts:
+            - {name: settings, mountPath: /chart, readOnly: true}
+            - {name: profiles, mountPath: /profiles}
+        {{- end }}
         # A sidecar starts before the others and stops after them, so the spec never names a missing hook.
         - name: hook
           {{- include "rocport.image" . | nindent 10 }}
@@ -65,15 +90,7 @@ spec:
             failureThreshold: 120
           resources:
             requests: {cpu: 1m, memory: 8Mi}
-          securityContext:
-            runAsUser: 0
-            runAsGroup: 0
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-            # Under SELinux an ordinary container may not write to the host's folders.
-            seLinuxOptions: {type: spc_t}
-          terminationMessagePolicy: FallbackToLogsOnError
+          {{- include "rocport.writer" . | nindent 10 }}
           volumeMounts:
             - {name: hook, mountPath: {{ $node.hookFolder | quote }}}
             - {name: cdi, mountPath: /run/cdi}
@@ -185,6 +202,9 @@ spec:
         - {name: device-plugins, hostPath: {path: /var/lib/kubelet/device-plugins, type: Directory}}
         # With a wrong folder pods still get their GPUs, and the agent says what it lacks.
         - {name: pod-resources, hostPath: {path: {{ printf "%s/pod-resources" $kubelet | quote }}, type: DirectoryOrCreate}}
+        {{- if $profile }}
+        - {name: profiles, hostPath: {path: {{ printf "%s/seccomp/rocport" $kubelet | quote }}, type: DirectoryOrCreate}}
+        {{- end }}
         {{- if $hasDra }}
         - {name: dra, hostPath: {path: {{ printf "%s/plugins/gpu.amd.com" $kubelet | quote }}, type: DirectoryOrCreate}}
         # With a wrong folder no kubelet would find the driver, so the pod waits, and its events name the folder.

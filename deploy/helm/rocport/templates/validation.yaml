@@ -11,7 +11,7 @@ metadata:
 spec:
   restartPolicy: Never
   automountServiceAccountToken: false
-  imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+  imagePullSecrets: {{ include "rocport.pullSecrets" . }}
   tolerations: {{ toJson .Values.node.tolerations }}
   {{- if .Values.runtimeClass.enabled }}
   runtimeClassName: rocport
