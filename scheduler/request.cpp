@@ -3,8 +3,8 @@
 #include <mutex>
 
 #include "core/sys/error.hpp"
+#include "core/sys/fd.hpp"
 #include "core/sys/json.hpp"
-#include "core/sys/text.hpp"
 
 namespace rocport::scheduler {
 
