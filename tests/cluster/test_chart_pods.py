@@ -150,7 +150,7 @@ def test_the_scheduler_places_shares_through_the_extenders_pod(node):
     # By the node's total there is room, so this refusal is the extender's.
     assert "no single GPU has 8 GiB free" in Pod(plane, "eight", container({SHARE: 8})).refusal()
     log = plane.kubectl("logs", "--namespace=rocport", "deployment/rocport-extender").stdout
-    assert log.count("bound pod") == 3, log
+    assert log.count("bound pod 'default/") == 3, log
     delete_all(plane)
 
 
