@@ -303,13 +303,13 @@ def test_a_parent_chart_can_have_it_twice_and_turn_each_off(chart):
             {"name": "rocport", "version": "*", "alias": alias, "condition": f"{alias}.enabled"}
             for alias in ("gpus", "More_GPUs")]}))
     both = daemon_sets({"gpus": OPTIONS | {"enabled": True, "image": {"pullSecrets": [{"name": "own"}]}},
-                        "More_GPUs": OPTIONS, "global": {"imagePullSecrets": ["one", {"name": "two"}], "other": 1}})
-    assert set(both) == {"site-gpus-node", "site-more-gpus-node"}
-    assert both["site-gpus-node"]["selector"] != both["site-more-gpus-node"]["selector"]
-    assert both["site-gpus-node"]["template"]["spec"]["imagePullSecrets"] == [
+                        "More_GPUs": OPTIONS | {"nameOverride": "more-gpus"},
+                        "global": {"imagePullSecrets": ["one", {"name": "two"}], "other": 1}})
+    assert set(both) == {"site-rocport-node", "site-more-gpus-node"}
+    assert both["site-rocport-node"]["selector"] != both["site-more-gpus-node"]["selector"]
+    assert both["site-rocport-node"]["template"]["spec"]["imagePullSecrets"] == [
         {"name": name} for name in ("own", "one", "two")]
-    assert list(daemon_sets({"gpus": {"enabled": False}, "More_GPUs": {"nameOverride": "rocport"}})) == [
-        "site-rocport-node"]
+    assert list(daemon_sets({"gpus": {"enabled": False}})) == ["site-rocport-node"]
 
 
 @pytest.mark.parametrize("settings", ["", USE_DRA])

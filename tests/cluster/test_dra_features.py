@@ -7,6 +7,7 @@ from lab.api_proxy import ApiProxy
 from lab.bundles import SETTINGS
 from lab.control_plane import ControlPlane, kubernetes_host
 from lab.dra import API, DRIVER, Claim, request
+from lab.faults import set_errors
 from lab.gpu_node import GPU, WHOLE, gpu_of
 from lab.host import wait_for
 from lab.images import opens
@@ -60,8 +61,9 @@ def test_a_fault_shows_in_the_pods_status_and_keeps_new_claims_off_unless_they_t
     # The kubelet of 1.34 shows health only if the pod calls the claim by its own name.
     running = Claim(node.plane, "gpu").pod("running").running()
     wait_for_health(running, "Healthy")
-    errors = [node.host.write(f"/sys/bus/pci/devices/{address}/ras/umc_err_count", "ue: 1\nce: 0\n")
-              for address in ("0000:3d:00.0", "0000:da:00.0")]
+    cards = "0000:3d:00.0", "0000:da:00.0"
+    for card in cards:
+        set_errors(node.host, card, 1)
     wait_for_health(running, "Unhealthy")
     wait_for(lambda: all("taints" in each for each in dra.devices(node.plane, node.name).values()), "the taints")
     assert "cannot allocate all claims" in Claim(node.plane, "new").pod().refusal()
@@ -72,8 +74,8 @@ def test_a_fault_shows_in_the_pods_status_and_keeps_new_claims_off_unless_they_t
         pod = Claim(node.plane, name, requests=[asked]).pod().running()
         assert (gpu_of(running), gpu_of(pod)) == (FIRST, SECOND)
         pod.delete()
-    for each in errors:
-        each.write_text("ue: 0\nce: 0\n")
+    for card in cards:
+        set_errors(node.host, card, 0)
     wait_for_health(running, "Healthy")
 
 

@@ -6,6 +6,7 @@ import pytest
 
 from lab import rocm
 from lab.agent import PORT as AGENT_PORT, Metrics, http_get
+from lab.faults import set_errors
 from lab.gpu_node import GPU, THROUGH_SHIM, WHOLE, assert_one_gpu_each, gpu_of, kubelet_request
 from lab.host import wait_for
 from lab.images import IMAGE_RENDER_GID, OPENS, Seen, parse_probe, results
@@ -66,15 +67,14 @@ def test_the_device_cgroup_refuses_the_other_gpus(new_pod):
 
 
 def test_an_unhealthy_gpu_is_withheld_until_it_recovers(node, new_pod):
-    counter = "/sys/bus/pci/devices/0000:3d:00.0/ras/umc_err_count"
-    node.host.write(counter, "ue: 1\nce: 0\n")
+    set_errors(node.host, "0000:3d:00.0", 1)
     try:
         node.wait_for_allocatable(GPU, 1)
         assert gpu_of(new_pod("first", container({GPU: 1})).running()) == "pci-0000-da-00.0"
         second = new_pod("second", container({GPU: 1}))
         assert f"Insufficient {GPU}" in second.refusal()
     finally:
-        node.host.write(counter, "ue: 0\nce: 0\n")
+        set_errors(node.host, "0000:3d:00.0", 0)
     assert gpu_of(second.running()) == "pci-0000-3d-00.0"
 
 

@@ -15,7 +15,7 @@ from lab import images, prometheus
 from lab.agent import PORT, SENSORS, Agent, http_get, show_dump
 from lab.bundles import SETTINGS
 from lab.engines import Docker
-from lab.faults import opens_hang
+from lab.faults import opens_hang, set_errors
 from lab.host import REPOSITORY, wait_for
 from lab.machine import GIB, Card, Machine, partitioned
 from lab.pod_resources import Grant, PodResources, hold_memory, share, start_process
@@ -135,13 +135,23 @@ def test_a_card_that_hangs_altogether_holds_up_nothing_else(host):
         assert agent.daemon.stop() == 0
 
 
+def test_the_link_is_that_of_the_slot_and_replays_are_not_read_from_a_silent_card(host):
+    port = "/sys/devices/pci0000:3d"
+    for name, text in {"vendor": "0x1002", "current_link_width": "4"}.items():
+        host.write(f"{port}/{name}", text + "\n")
+    host.write(f"{CARD}/power/runtime_status", "error\n")
+    metrics = Agent(host).scrape()
+    assert [metrics.value("gpu_pcie_lanes", gpu=gpu) for gpu in (FIRST, SECOND)] == [4, 8]
+    assert [metrics.value("gpu_pcie_replays_total", gpu=gpu) for gpu in (FIRST, SECOND)] == [None, 6]
+
+
 def test_health_has_a_reason_and_a_way_back(host):
     host.write(f"{CARD}/ras/umc_err_count", "ue: 2\nce: 7\n")
     agent = Agent(host)
     metrics = agent.scrape()
     assert metrics.value("gpu_healthy", gpu=FIRST, reason="uncorrectable_errors") == 0
     assert metrics.value("gpu_healthy", gpu=SECOND, reason="") == 1
-    host.write(f"{CARD}/ras/umc_err_count", "ue: 0\nce: 0\n")
+    set_errors(host, "0000:3d:00.0", 0)
     host.path("/dev/dri/renderD129").unlink()
     agent.wait_for_value(0, "gpu_healthy", gpu=SECOND, reason="vanished")
     agent.wait_for_value(1, "gpu_healthy", gpu=FIRST, reason="")

@@ -119,7 +119,8 @@ def test_they_agree_through_resets_vanishing_gpus_restarts_and_changed_settings(
     node.start_both(["-pulse=3600"])
     node.agree_on({B: 8, C: "whole"})
     assert {each.labels["gpu"]: each.labels["index"] for each in node.agent.scrape().select("gpu_info")} == {
-        B: "1", C: "2"}
+        A: "0", B: "1", C: "2"}
+    assert node.agent.scrape().value("gpu_healthy", gpu=A, reason="vanished") == 0
 
     node.share("2", "reserve_gib = 3")
     node.agree_on({B: "whole", C: 5})

@@ -21,7 +21,7 @@ SENSORS: dict[str, str | None] = {
     "aer_dev_correctable": "RxErr 1\nBadTLP 2\nTOTAL_ERR_COR 3", "aer_dev_nonfatal": "DLP 0\nTOTAL_ERR_NONFATAL 0",
     "aer_dev_fatal": "DLP 0\nTOTAL_ERR_FATAL 0",
     "ras/umc_err_count": "ue: 0\nce: 7\nde: 0", "ras/aca_gfx": "ue: 0\nce: 2\nde: 0",
-    "ras/features": "feature mask: 0x3",
+    "ras/gpu_vram_bad_pages": "0x00000001 : 0x00001000 : R", "ras/features": "feature mask: 0x3",
     **{f"hwmon/hwmon3/{name}": value for name, value in {
         "temp1_label": "edge", "temp1_input": "55000", "temp1_crit": "100000", "temp1_crit_hyst": "-273150",
         "temp2_label": "junction", "temp2_input": "61500", "temp2_crit": "110000", "temp3_input": "-4000",

@@ -33,6 +33,12 @@ def system_log(host: Host) -> Iterator[SystemLog]:
         yield SystemLog(receiver)
 
 
+def set_errors(host: Host, address: str, count: int) -> None:
+    """Uncorrectable errors, which the daemons then have from a command's reading instead of half a minute later."""
+    host.write(f"/sys/bus/pci/devices/{address}/ras/umc_err_count", f"ue: {count}\nce: 0\n")
+    host.run("rocport", "health")
+
+
 def hang(host: Host, folder: str) -> Daemon:
     """Mounts a FUSE file system whose server never answers, as a lost NFS server does not. It ends with the host."""
     host.sh(f"mkdir -p {folder}; [ -e /dev/fuse ] || mknod /dev/fuse c 10 229")

@@ -54,9 +54,13 @@ def kubelet_request(node: Node, pod: Pod) -> Any:
     return json.loads(base64.b64decode(value))["Metadata"]["Config"]
 
 
-def restart_plugin(node: Node, options: str) -> None:
+def restart_plugin_with(node: Node, options: str) -> None:
     node.system.write("/etc/default/rocport-plugin", f"OPTIONS={_QUICK} {options}\n")
     node.system.run("systemctl", "stop", "rocport-plugin")
     node.wait_for_allocatable(GPU, 0)
     node.system.run("systemctl", "start", "rocport-plugin")
+
+
+def restart_plugin(node: Node, options: str) -> None:
+    restart_plugin_with(node, options)
     node.wait_for_allocatable(GPU, len(WHOLE))

@@ -1,6 +1,6 @@
 # For a parent chart, whose dependency names it as its `condition`.
 enabled: true
-# Names and labels use this in place of the chart's name or alias.
+# Names and labels use this in place of "rocport", so that a parent can have the chart twice.
 nameOverride: ""
 
 image:

@@ -1,6 +1,6 @@
-{{/* "rocport", or the alias that a parent chart gave this one, so that it can have the chart twice. */}}
+{{/* An alias plays no part: it would rename the objects of a release that exists. */}}
 {{- define "rocport.application" -}}
-{{ regexReplaceAll "[^a-z0-9]+" (.Values.nameOverride | default .Chart.Name | lower) "-" | trunc 30 | trimAll "-" }}
+{{ .Values.nameOverride | default "rocport" | trunc 30 | trimAll "-" }}
 {{- end }}
 
 {{- define "rocport.name" -}}
