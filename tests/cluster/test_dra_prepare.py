@@ -15,6 +15,7 @@ from lab.holders import Holders
 from lab.host import wait_for
 from lab.kubelet import Refused
 from lab.machine import GIB, Card, Machine
+from lab.partitions import Driver, splittable
 from lab.plugin_node import FIRST, FIRST_NAME, SECOND, SECOND_NAME
 from lab.pod_resources import hold_memory
 
@@ -311,3 +312,29 @@ def test_a_gpu_changes_its_pool_once_it_is_free(sharing):
     rig.daemon.stop()
     rig.start()
     assert rig.offers(FIRST_NAME, SECOND_NAME)[SECOND_DEVICE]["capacity"]["slices"]["value"] == "8"
+
+
+def test_a_claim_keeps_its_card_from_changing_and_a_card_that_changes_or_is_kept_back_takes_none(new_rig):
+    rig = new_rig(splittable(1, 1))
+    first, second = "pci-0000-10-00.0", "pci-0000-11-00.0"
+    kubelet = rig.start()
+    held = rig.claim(second)
+    kubelet.prepare(held)
+    wait_for(lambda: f"in use by the claim default/{held.name}" in rig.host.run(
+        "rocport", "partition", second, "DPX", "--dry-run", check=False).stderr, "the refusal")
+    with Driver(rig.host) as driver:
+        driver.may_go_on.clear()
+        command = rig.host.spawn("rocport", "partition", first, "DPX")
+        wait_for(lambda: driver.changes, "the change to begin")
+        rig.offers(second)
+        with pytest.raises(Refused, match="is changing its partition mode"):
+            kubelet.prepare(rig.claim(first))
+        driver.may_go_on.set()
+        assert command.wait() == 0
+    rig.offers(f"{first}-p0", f"{first}-p1", second)
+
+    rig.configure(f'[[pool]]\ngpus = "{first}-p0,{second}"\noffer = false\n')
+    rig.offers(f"{first}-p1")
+    with pytest.raises(Refused, match="offer = false"):
+        kubelet.prepare(rig.claim(f"{first}-p0"))
+    assert kubelet.prepare(held)
