@@ -12,7 +12,7 @@ include(cmake/toolchain.cmake)
 include(cmake/libraries.cmake)
 include(cmake/targets.cmake)
 
-set(folders core http cdi node hook shim runtime-config usage)
+set(folders core http cdi node hook shim runtime-config usage burn)
 if(ROCPORT_KUBERNETES)
   list(APPEND folders kube plugin dra scheduler)
 endif()

@@ -73,13 +73,15 @@ make_chart() {
   pack "$out/rocport-$version.tgz" "$source/deploy/helm" rocport
 }
 
+# On Debian 13, since rocport-burn loads the host's ROCm, and a ROCm for a recent system needs a recent C library.
 make_image() {
-  "$source/deploy/image/build" "$out"/rocport_*.deb "$out"/rocport-kubernetes_*.deb "$out/rocport-$version-image.tar" "$(mirror)"
+  SUITE=trixie "$source/deploy/image/build" "$out"/rocport_*.deb "$out"/rocport-kubernetes_*.deb \
+    "$out/rocport-$version-image.tar" "$(mirror)"
 }
 
 # arm64's libraries are only unpacked, so that this machine's dpkg need not learn another architecture.
 build_for_arm64() {
-  libraries=$(grep -e -dev "$source/tools/packages/build.txt" | grep -Ev 'grpc|protobuf|curl' | paste -sd,)
+  libraries=$(grep -e -dev -e -headers "$source/tools/packages/build.txt" | grep -Ev 'grpc|protobuf|curl' | paste -sd,)
   mmdebstrap --quiet --variant=extract --arch=arm64 --include="$libraries" bookworm "$work/arm64" "$(mirror)"
   # Absolute links would lead to this machine's libraries.
   find "$work/arm64" -lname '/*' -exec sh -c 'ln -sfn "$0$(readlink "$1")" "$1"' "$work/arm64" {} \;

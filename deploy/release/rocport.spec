@@ -39,7 +39,8 @@ Requires: rocport = %{version}-%{release}
 
 %description agent
 The agent, which serves metrics and records who held each GPU. It needs no
-Kubernetes, and labels the node if there is one.
+Kubernetes, and labels the node if there is one. Also the load test
+rocport-burn.
 
 %package kubernetes
 Summary: AMD GPUs for Kubernetes pods
@@ -130,7 +131,9 @@ if rm /run/rocport-dra.is-new 2>/dev/null; then set -- 1; fi
 
 %files agent
 /usr/bin/rocport-agent
+/usr/bin/rocport-burn
 %{units}/rocport-agent.service
+/usr/share/man/man1/rocport-burn.1
 /usr/share/man/man8/rocport-agent.8
 /usr/share/rocport/monitoring
 
@@ -145,6 +148,7 @@ if rm /run/rocport-dra.is-new 2>/dev/null; then set -- 1; fi
 /usr/share/man/man8/rocport-dra.8
 /usr/share/man/man8/rocport-plugin.8
 /usr/share/man/man8/rocport-scheduler.8
+/usr/share/rocport/burn-job.yaml
 /usr/share/rocport/device-classes.yaml
 /usr/share/rocport/scheduler
 /usr/share/rocport/usage-rbac.yaml

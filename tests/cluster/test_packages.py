@@ -100,7 +100,7 @@ def in_image(host):
 
 
 def test_the_image_holds_every_program_and_lists_its_packages(in_image):
-    programs = "rocport rocport-plugin rocport-dra rocport-agent rocport-scheduler rocport-hook"
+    programs = "rocport rocport-plugin rocport-dra rocport-agent rocport-scheduler rocport-hook rocport-burn"
     result = in_image([], "sh", "-ec", f"for each in {programs}; do $each --help; done; "
                                        "cd /var/lib/dpkg/status.d; echo *")
     assert result.returncode == 0, result.stderr

@@ -18,7 +18,7 @@ from lab.packages import run, version
 from lab.rpms import RHEL_9, rpm
 
 STATIC = {"rocport", "rocport-runtime", "rocport-hook"}
-DYNAMIC = {"rocport-agent", "rocport-plugin", "rocport-dra", "rocport-scheduler", "kubectl-rocport"}
+DYNAMIC = {"rocport-agent", "rocport-burn", "rocport-plugin", "rocport-dra", "rocport-scheduler", "kubectl-rocport"}
 # The oldest of the distributions that take debs.
 UBUNTU_22_04 = {"libc6": "2.35", "libcap2": "1:2.44", "libcurl4": "7.81.0", "libgcc-s1": "12", "libgnutls30": "3.7.3",
                 "libsystemd0": "249", "libudev1": "249", "zlib1g": "1:1.2.11"}
@@ -90,7 +90,8 @@ def test_every_library_that_the_build_takes_in_is_listed_with_its_licence(unpack
                                                       *re.findall(r" -o (\S+\.o) ", commands))))
     found = run("dpkg", "--search", *map(os.path.realpath, archives | headers))
     owners = {line.split(":")[0] for line in found.splitlines()}
-    shared = {"linux-libc-dev", "libcurl4-openssl-dev", "libgnutls28-dev", "libsystemd-dev", "libudev-dev"}
+    shared = {"linux-libc-dev", "libcurl4-openssl-dev", "libgnutls28-dev", "libsystemd-dev", "libudev-dev",
+              "opencl-c-headers"}
     assert "libsqlite3-dev" in owners
     assert owners - shared <= {package for package, _, _ in table}
 

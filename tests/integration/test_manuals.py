@@ -43,7 +43,7 @@ def test_every_program_has_a_page():
 
 
 @pytest.mark.parametrize("program", ["rocport-plugin", "rocport-dra", "rocport-agent", "rocport-scheduler",
-                                     "kubectl-rocport"])
+                                     "kubectl-rocport", "rocport-burn"])
 def test_a_page_has_exactly_its_programs_flags(program):
     _, flags, choices, _ = zip(*interface(program))
     flags, choices = set().union(*flags), set().union(*choices)
