@@ -30,6 +30,8 @@ class Load {
     multiply_ = session_.kernel("multiply");
     fill_ = session_.kernel("fill");
     inspect_ = session_.kernel("inspect");
+    supervisor_.step("opening a queue");
+    session_.open_queue();
     supervisor_.step("allocating memory");
     left_ = session_.buffer(totals_.size() * sizeof(float));
     right_ = session_.buffer(totals_.size() * sizeof(float));

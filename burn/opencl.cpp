@@ -134,6 +134,8 @@ Survey survey_platforms() {
       device.index = survey.ids.size();
       device.platform = place;
       device.is_on_rocm = is_rocm;
+      // Its features follow the target, as in gfx90a:sramecc+:xnack-.
+      if (is_rocm) device.name = device.name.substr(0, device.name.find(':'));
       survey.ids.push_back(id);
     }
   }
@@ -175,7 +177,6 @@ Session::Session(const Device& device) {
   cl_device_id id = survey.ids[device.index];
   device_ = id;
   context_ = CREATED(clCreateContext, clReleaseContext, nullptr, 1, &id, nullptr, nullptr);
-  queue_ = CREATED(clCreateCommandQueue, clReleaseCommandQueue, static_cast<cl_context>(context_.get()), id, 0);
 }
 
 void Session::build(const char* source, const std::string& options) {
@@ -189,6 +190,11 @@ void Session::build(const char* source, const std::string& options) {
       [&](auto... rest) { return OPENCL(clGetProgramBuildInfo)(program, id, CL_PROGRAM_BUILD_LOG, rest...); });
   fail("the kernels do not compile (OpenCL's error {}); the compiler needs a /tmp that it can write to. Its log: {}",
        status, log.substr(0, 2000));
+}
+
+void Session::open_queue() {
+  queue_ = CREATED(clCreateCommandQueue, clReleaseCommandQueue, static_cast<cl_context>(context_.get()),
+                   static_cast<cl_device_id>(device_), 0);
 }
 
 Handle Session::kernel(const char* name) {

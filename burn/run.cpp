@@ -47,7 +47,7 @@ class Run {
     report_.seconds = options_.seconds;
     try {
       const Surroundings surroundings = read_surroundings();
-      const Targets targets = choose_targets(fetch_listing(), surroundings, options_.with_processors);
+      const Targets targets = find_targets(surroundings);
       if (!targets.shortfall.empty()) report_shortfall(targets.shortfall, surroundings.report);
       start_workers(targets.chosen, surroundings);
       watch_workers();
@@ -80,7 +80,7 @@ class Run {
     worker.attend(passed, options_.timeout, receive, [&](const std::string& line) { display_.say(line); });
   }
 
-  Listing fetch_listing() {
+  Targets find_targets(const Surroundings& surroundings) {
     Listing listing;
     Worker lister("OpenCL", send_listing);
     while (!lister.ending()) {
@@ -89,8 +89,8 @@ class Run {
         if (kind == "why_no_rocm") listing.why_no_rocm = content;
       });
     }
-    if (lister.ending()->outcome != Outcome::passed) fail("OpenCL: {}", lister.ending()->problem);
-    return listing;
+    if (lister.ending()->outcome != Outcome::passed) return {{}, "OpenCL: " + lister.ending()->problem};
+    return choose_targets(listing, surroundings, options_.with_processors);
   }
 
   void report_shortfall(const std::string& shortfall, const std::string& container_report) {

@@ -3,14 +3,15 @@
 import json
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
 
-from lab import images, rocm, this_machine
+from lab import hip, images, rocm, this_machine
 from lab.agent import Agent
 from lab.doors import Door, Way
-from lab.host import Host
+from lab.host import BUILD, LIBRARIES, Host
 
 WAYS = [Way("debian13", 2, "docker", "runc", "shim"), Way("debian13", 2, "docker", "runc", "cdi"),
         Way("debian13", 2, "podman", "crun", "hook")]
@@ -20,12 +21,21 @@ ROCMINFO = rocm.ROCMINFO if REHEARSAL else rocm.ROCMINFO[-1:]
 
 
 @pytest.fixture
-def host():
+def trees():
+    """This machine's own ROCm, to be bound into a test host."""
     if not REHEARSAL and not this_machine.has_gpus():
         pytest.exit("This machine has no AMD GPU with KFD, so nothing was verified.", returncode=1)
-    trees = {} if REHEARSAL else {str(path): path for path in Path("/opt").glob("*")
-                                  if re.match("rocm|amdgpu", path.name) and not path.is_symlink()}
-    with Host(machine=None if REHEARSAL else this_machine.ThisMachine(), binds=trees) as host:
+    return {} if REHEARSAL else {str(path): path for path in Path("/opt").glob("*")
+                                 if re.match("rocm|amdgpu", path.name) and not path.is_symlink()}
+
+
+def host_with(trees):
+    return Host(machine=None if REHEARSAL else this_machine.ThisMachine(), binds=trees)
+
+
+@pytest.fixture
+def host(trees):
+    with host_with(trees) as host:
         if not any("rocm" in path for path in trees):
             rocm.install(host)
         yield host
@@ -64,3 +74,30 @@ def test_the_agent_finds_every_gpu_healthy_and_reads_its_sensors(host):
     assert [sample.value for sample in metrics.select("gpu_healthy")] == [1] * len(gpus_of(host))
     print(*(f"{sample.name} {sample.labels} {sample.value}" for sample in metrics.samples
             if sample.name.startswith("rocport_")), sep="\n")
+
+
+def burn_image(host):
+    """The slim image with rocport-burn and OpenCL's loader."""
+    root = rocm.slim_image(host, "burn", None, "libgcc_s.so.1", "libstdc++.so.6")
+    shutil.copy(BUILD / "bin/rocport-burn", host.path(f"{root}/bin"))
+    shutil.copy(f"{LIBRARIES}/libOpenCL.so.1", host.path(root + LIBRARIES))
+    return root
+
+
+def test_every_gpu_computes_right_under_load(trees):
+    """It takes a minute, and most of each GPU's free memory."""
+    if not any(found for tree in trees.values() for found in tree.glob("**/lib/libamdocl64.so*")):
+        trees = {hip.ROCM: hip.rocm_tree("debian13")}
+    rehearsed = ["LD_PRELOAD=/stand-in.so", "rocport-burn", "--memory=4", "--timeout=30"]
+    with host_with(trees) as host:
+        ran = Door(host, WAYS[0]).run("all", burn_image(host), "env", "GLIBC_TUNABLES=glibc.rtld.execstack=2",
+                                      *(rehearsed if REHEARSAL else ["rocport-burn"]), "--json", extra=["--tmpfs=/tmp"],
+                                      wishes={"rocm": "host"}, sysfs=REHEARSAL, check=False)
+        print("", ran.stderr, ran.stdout, sep="\n")
+        report = json.loads(ran.stdout)
+        assert report["problems"] == []
+        assert sorted(each["render_node"] for each in report["devices"]) == sorted(
+            f"/dev/dri/renderD{gpu['render_minor']}" for gpu in gpus_of(host))
+    # The stand-in runs no kernel, and that must not pass.
+    assert {each["result"] for each in report["devices"]} == {"hung" if REHEARSAL else "passed"}
+    assert ran.returncode == (1 if REHEARSAL else 0)

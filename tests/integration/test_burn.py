@@ -14,8 +14,8 @@ from pathlib import Path
 import pytest
 
 from lab import machine as machines
-from lab.host import ENVIRONMENT as HOST_ENVIRONMENT, wait_for
-from lab.pocl import BURN, ENVIRONMENT, TWO_GPUS, burn, pocl_host
+from lab.host import ENVIRONMENT, wait_for
+from lab.pocl import BURN, TWO_GPUS, burn, command, pocl_host
 
 MIB = 1 << 20
 TINY = "--memory=4"
@@ -50,7 +50,7 @@ def results(report):
 
 def start(host, *options):
     """A long run, once it is under load, and its one worker."""
-    run = host.spawn(BURN, "--cpu", "--json", "--seconds=600", *options, env=ENVIRONMENT)
+    run = host.spawn(*command("--cpu", "--json", "--seconds=600", *options))
     run.wait_for_log("1/1 running")
     (worker,) = Path(f"/proc/{run.pid}/task/{run.pid}/children").read_text().split()
     return run, int(worker)
@@ -77,8 +77,8 @@ def test_on_a_terminal_one_line_redraws_itself_and_a_table_follows(host):
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (24, 40))
     with open(ours, "rb", buffering=0) as screen, subprocess.Popen(
-            host.command(BURN, "--cpu", "--seconds=1", TINY), stdout=theirs, stderr=theirs,
-            env=HOST_ENVIRONMENT | ENVIRONMENT | {"TERM": "xterm"}) as run:
+            host.command(*command("--cpu", "--seconds=1", TINY)), stdout=theirs, stderr=theirs,
+            env=ENVIRONMENT | {"TERM": "xterm"}) as run:
         os.close(theirs)
         shown = ""
         with contextlib.suppress(OSError):
@@ -90,21 +90,23 @@ def test_on_a_terminal_one_line_redraws_itself_and_a_table_follows(host):
     assert re.search(r"\r\x1b\[KDEVICE .*\nCPU 0 +- +4 MiB +\d+ +[\d.]+ +[\d.]+ +0 +passed\r\nPASSED\r\n$", shown)
 
 
-def flip_a_bit_of_the_pattern(worker):
-    """Looks through the process's memory for words that rise by one odd step, as the random pattern's do."""
+def flip_bits_of_the_pattern(worker):
+    """One bit in each MiB of the process's memory whose words rise by one odd step, as the random pattern's do."""
+    os.kill(worker, signal.SIGSTOP)
+    wait_for(lambda: "(stopped)" in Path(f"/proc/{worker}/status").read_text(), "the worker to stop")
     regions = re.findall(r"^(\w+)-(\w+) rw-p 0+ 00:00 0", Path(f"/proc/{worker}/maps").read_text(), re.MULTILINE)
-    with open(f"/proc/{worker}/mem", "r+b", buffering=0) as memory, contextlib.suppress(OSError):
+    with open(f"/proc/{worker}/mem", "r+b", buffering=0) as memory:
         for place in (place for first, end in regions for place in range(int(first, 16), int(end, 16), MIB)):
             words = struct.unpack("8Q", os.pread(memory.fileno(), 64, place))
             steps = {(after - before) % 2**64 for before, after in zip(words, words[1:])}
             if len(steps) == 1 and steps.pop() % 2 == 1 and words[0] > 2**48:
                 os.pwrite(memory.fileno(), bytes([words[0] & 0xFF ^ 0x10]), place)
-                return
+    os.kill(worker, signal.SIGCONT)
 
 
-def test_one_bit_that_another_process_flips_in_the_devices_memory_is_caught(host):
+def test_a_bit_that_another_process_flips_in_the_devices_memory_is_caught(host):
     run, worker = start(host, TINY)
-    wait_for(lambda: flip_a_bit_of_the_pattern(worker) or "in round" in run.log(), "the error")
+    wait_for(lambda: flip_bits_of_the_pattern(worker) or "in round" in run.log(), "the error")
     run.stop()
     (device,) = report_of(run)["devices"]
     assert device["result"] == "wrong" and device["memory_errors"] >= 1 and device["matrix_errors"] == 0
@@ -150,7 +152,7 @@ def test_a_gpu_that_fails_is_named_and_the_other_is_tested_to_the_end(gpu_host, 
                                           ("crash:start", "crashed while looking for devices"),
                                           ("crash:exit", "crashed while shutting OpenCL down")])
 def test_a_runtime_that_cannot_even_list_its_devices_fails_the_run(host, fault, words):
-    report, _ = burn(host, "--cpu", f"--timeout={1 if 'hang' in fault else 60}", env={"FAULT": fault})
+    report, _ = burn(host, "--cpu", f"--timeout={2 if 'hang' in fault else 60}", env={"FAULT": fault})
     assert not report["passed"] and words in report["problems"][0]
 
 
@@ -181,7 +183,7 @@ def test_with_no_gpu_it_fails_and_leaves_the_processor_alone(host):
 def test_a_granted_gpu_that_opencl_does_not_show_fails_the_run_though_the_rest_pass(gpu_host):
     report, _ = burn(gpu_host, TINY, env={"POSE_AS": "gpu", "ROCR_VISIBLE_DEVICES": "0"})
     assert not report["passed"] and results(report) == ["passed"]
-    assert 'and not /dev/dri/renderD129 (0000:da:00.0): ROCR_VISIBLE_DEVICES="0" may hide' in report["problems"][0]
+    assert "and not /dev/dri/renderD129 (0000:da:00.0): ROCR_VISIBLE_DEVICES='0' may hide" in report["problems"][0]
 
 
 def test_a_gpu_that_has_vanished_since_its_grant_is_missed_and_a_processor_is_no_substitute(host):
@@ -192,7 +194,8 @@ def test_a_gpu_that_has_vanished_since_its_grant_is_missed_and_a_processor_is_no
 
 def test_it_names_what_keeps_opencl_from_the_gpus(gpu_host, new_host):
     assert "runtime does not load (libamdocl64.so: cannot open" in burn(gpu_host)[1]
-    as_nobody = gpu_host.run("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups", BURN, check=False)
+    as_nobody = gpu_host.run("setpriv", "--reuid=65534", "--regid=65534", "--clear-groups",
+                             *command(env={"POCL_CACHE_DIR": "/tmp/nobody"}), check=False)
     assert as_nobody.returncode == 1 and "this user may not open /dev/kfd" in as_nobody.stderr
     with_no_loader = new_host().run("rocport-burn", check=False)
     assert with_no_loader.returncode == 1 and "install ocl-icd-libopencl1" in with_no_loader.stderr

@@ -8,8 +8,9 @@ from lab import machine as machines
 from lab.host import BUILD, Host
 
 BURN = "/lab/bin/rocport-burn"
-# Each of PoCL's "basic" devices is one thread.
-ENVIRONMENT = {"POCL_DEVICES": "basic", "POCL_CACHE_DIR": "/tmp/pocl", "LD_PRELOAD": "/lab/tests/libopencl-faults.so"}
+# Each of PoCL's "basic" devices is one thread. The simulated /sys says too little about processors for it.
+_VARIABLES = {"POCL_DEVICES": "basic", "POCL_CACHE_DIR": "/tmp/pocl", "LD_PRELOAD": "/lab/tests/libopencl-faults.so",
+              "HWLOC_SYNTHETIC": "numa:1(memory=4GB) core:1 pu:1"}
 # They stand for the GPUs of the reference machine. tests/burn/opencl_faults.cpp explains the variables.
 TWO_GPUS = {"POCL_DEVICES": "basic basic", "POSE_AS": "gpu"}
 
@@ -26,9 +27,13 @@ def pocl_host() -> Host:
     return host
 
 
+def command(*options: str, env: Mapping[str, str] | None = None) -> list[str]:
+    return ["env", *(f"{name}={value}" for name, value in (_VARIABLES | dict(env or {})).items()), BURN, *options]
+
+
 def burn(host: Host, *options: str, env: Mapping[str, str] | None = None, seconds: int = 1) -> tuple[Any, str]:
     """The report and the log of a short run. Its exit status must agree with the report."""
-    ran = host.run(BURN, "--json", f"--seconds={seconds}", *options, env=ENVIRONMENT | dict(env or {}), check=False)
+    ran = host.run(*command("--json", f"--seconds={seconds}", *options, env=env), check=False)
     assert ran.stdout, ran.stderr
     report = json.loads(ran.stdout)
     assert ran.returncode == (0 if report["passed"] else 1), ran.stderr

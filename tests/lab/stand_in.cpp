@@ -92,6 +92,8 @@ void answer(unsigned request, void* call) {
     static_cast<kfd_ioctl_wait_events_args*>(call)->wait_result = KFD_IOC_WAIT_RESULT_TIMEOUT;
   } else if (request == AMDKFD_IOC_GET_CLOCK_COUNTERS) {
     static_cast<kfd_ioctl_get_clock_counters_args*>(call)->system_clock_freq = 1000000000;
+  } else if (request == AMDKFD_IOC_AVAILABLE_MEMORY) {
+    static_cast<kfd_ioctl_get_available_memory_args*>(call)->available = 1ULL << 30;
   } else if (request == AMDKFD_IOC_SET_XNACK_MODE) {
     static_cast<kfd_ioctl_set_xnack_mode_args*>(call)->xnack_enabled = 0;
   }
