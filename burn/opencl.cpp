@@ -3,9 +3,11 @@
 #define CL_TARGET_OPENCL_VERSION 120
 #include <CL/cl_ext.h>
 #include <dlfcn.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <cstdlib>
 
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
@@ -188,8 +190,10 @@ void Session::build(const char* source, const std::string& options) {
   if (status == CL_SUCCESS) return;
   const std::string log = text_answer(
       [&](auto... rest) { return OPENCL(clGetProgramBuildInfo)(program, id, CL_PROGRAM_BUILD_LOG, rest...); });
-  fail("the kernels do not compile (OpenCL's error {}); the compiler needs a /tmp that it can write to. Its log: {}",
-       status, log.substr(0, 2000));
+  const char* const chosen = std::getenv("TMPDIR");
+  const char* const scratch = chosen != nullptr ? chosen : "/tmp";
+  if (access(scratch, W_OK) != 0) fail_errno("the compiler cannot write to {}", quote(scratch));
+  fail("the compiler gives OpenCL's error {}: {}", status, log.substr(0, 500));
 }
 
 void Session::open_queue() {

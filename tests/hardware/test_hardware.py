@@ -81,6 +81,8 @@ def burn_image(host):
     root = rocm.slim_image(host, "burn", None, "libgcc_s.so.1", "libstdc++.so.6")
     shutil.copy(BUILD / "bin/rocport-burn", host.path(f"{root}/bin"))
     shutil.copy(f"{LIBRARIES}/libOpenCL.so.1", host.path(root + LIBRARIES))
+    # Where the compiler of the lab's tree looks for OpenCL's header.
+    host.path(f"{root}/usr/lib/llvm-17").symlink_to("/opt/rocm/lib/llvm")
     return root
 
 

@@ -18,7 +18,7 @@ TREES = ("conda-forge", "debian13")
 
 _CONDA_PACKAGES = "hip-runtime-amd=6.3.3 rocm-smi=7.0.2"
 _DEBIAN_TOOLS = "rocminfo clinfo ocl-icd-libopencl1 rocm-opencl-icd"
-_DEBIAN_PACKAGES = "libamdhip64-5 libhiprtc-builtins5 rocm-smi rocm-device-libs-17"
+_DEBIAN_PACKAGES = "libamdhip64-5 libhiprtc-builtins5 rocm-smi rocm-device-libs-17 libclang-common-17-dev"
 _DEBIAN_LIBRARIES = "libhsa* libamd* libhip* librocm* libLLVM-17* libz3* libxml2* libedit* libbsd*"
 
 
