@@ -24,7 +24,7 @@ class Load {
  public:
   Load(const Supervisor& supervisor, const Device& device, const Layout& layout)
       : supervisor_(supervisor), layout_(layout), session_(device), totals_(std::size_t{layout.order} * layout.order) {
-    supervisor_.step("compiling the kernels");
+    supervisor_.step("compiling and loading the kernels");
     session_.build(kKernels, fmt::format("-cl-std=CL1.2 -DGROUP_ITEMS={} -DTILE={} -DSTRETCH_WORDS={}", kGroupItems,
                                          kTile, kStretchWords));
     multiply_ = session_.kernel("multiply");

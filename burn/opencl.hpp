@@ -38,7 +38,7 @@ class Session {
   Handle kernel(const char* name);
   Handle buffer(std::size_t bytes);
 
-  // Before any of the rest. It is the first call that needs the device to answer.
+  // Before any of the rest.
   void open_queue();
   void launch(const Handle& kernel, std::size_t groups, std::size_t items, std::initializer_list<Argument> arguments);
   // These three wait.

@@ -15,8 +15,8 @@ from lab.packages import run
 
 @pytest.fixture(scope="module")
 def node():
-    """It is cordoned, as one under test usually is."""
-    binds = {hip.ROCM: hip.rocm_tree(hip.TREES[0]), "/lab/dist": packages.folder()}
+    """It is cordoned, as one under test usually is. The compiler of conda-forge's ROCm cannot build OpenCL C."""
+    binds = {hip.ROCM: hip.rocm_tree("debian13"), "/lab/dist": packages.folder()}
     with kubernetes_host() as host:
         plane = ControlPlane(host)
         plane.start_scheduler()
@@ -62,10 +62,17 @@ def test_it_runs_unchanged_at_the_restricted_level_and_misses_a_gpu_that_no_driv
 def test_with_the_stand_in_rocm_compiles_the_kernels_and_a_gpu_that_runs_none_has_hung(node, job):
     spec = job["spec"]["template"]["spec"]
     (burn,) = spec["containers"]
-    for name, path in ("sys", "/sys"), ("tests", "/lab/tests"):
-        spec["volumes"].append({"name": name, "hostPath": {"path": path}})
-        burn["volumeMounts"].append({"name": name, "mountPath": path, "readOnly": True})
-    burn["env"].append({"name": "LD_PRELOAD", "value": "/lab/tests/libstand-in.so"})
-    burn["args"] += ["--memory=4", "--timeout=30"]
+    node.host.sh("mkdir -m 777 /lab/compiled")
+    # The last is where Debian's ROCm looks for OpenCL's header.
+    volumes = {"/sys": "/sys", "/tests": "/lab/tests", "/compiled": "/lab/compiled",
+               "/usr/lib/llvm-17": f"{hip.ROCM}/lib/llvm"}
+    for number, (inside, outside) in enumerate(volumes.items()):
+        spec["volumes"].append({"name": f"v{number}", "hostPath": {"path": outside}})
+        burn["volumeMounts"].append({"name": f"v{number}", "mountPath": inside})
+    variables = {"LD_PRELOAD": "/tests/libstand-in.so", "TMPDIR": "/compiled", "AMD_COMGR_SAVE_TEMPS": "1"}
+    burn["env"] += [{"name": name, "value": value} for name, value in variables.items()]
+    burn["args"].append("--timeout=30")
     log = log_of_failed(node.plane, job, "privileged")
-    assert "GPU 0: Simulated AMD GPU (gfx90a) at 0000:" in log and "GPU 0: hung while filling memory" in log
+    assert "GPU 0: Simulated AMD GPU (gfx90a) at 0000:" in log and "GPU 0: hung while" in log
+    (code,) = (path.read_bytes() for path in node.host.path("/lab/compiled").glob("*/output/a.so"))
+    assert all(name in code for name in (b"gfx90a", b"multiply.kd", b"fill.kd", b"inspect.kd"))
