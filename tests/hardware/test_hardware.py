@@ -81,6 +81,7 @@ def burn_image(host):
     root = rocm.slim_image(host, "burn", None, "libgcc_s.so.1", "libstdc++.so.6")
     shutil.copy(BUILD / "bin/rocport-burn", host.path(f"{root}/bin"))
     shutil.copy(f"{LIBRARIES}/libOpenCL.so.1", host.path(root + LIBRARIES))
+    host.path(f"{root}/tmp").chmod(0o1777)
     # Where the compiler of the lab's tree looks for OpenCL's header.
     host.path(f"{root}/usr/lib/llvm-17").symlink_to("/opt/rocm/lib/llvm")
     return root
@@ -93,7 +94,7 @@ def test_every_gpu_computes_right_under_load(trees):
     rehearsed = ["LD_PRELOAD=/stand-in.so", "rocport-burn", "--memory=4", "--timeout=30"]
     with host_with(trees) as host:
         ran = Door(host, WAYS[0]).run("all", burn_image(host), "env", "GLIBC_TUNABLES=glibc.rtld.execstack=2",
-                                      *(rehearsed if REHEARSAL else ["rocport-burn"]), "--json", extra=["--tmpfs=/tmp"],
+                                      *(rehearsed if REHEARSAL else ["rocport-burn"]), "--json",
                                       wishes={"rocm": "host"}, sysfs=REHEARSAL, check=False)
         print("", ran.stderr, ran.stdout, sep="\n")
         report = json.loads(ran.stdout)
