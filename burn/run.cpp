@@ -131,8 +131,9 @@ class Run {
     std::optional<double> elapsed;
     while (!workers_.empty()) {
       std::vector<int> descriptors;
-      for (const auto& [at, worker] : workers_)
+      for (const auto& [at, worker] : workers_) {
         std::ranges::copy(worker.descriptors(), std::back_inserter(descriptors));
+      }
       const double passed = wait_for_news(descriptors);
       std::vector<const Tally*> running;
       for (auto& [at, worker] : workers_) {
