@@ -5,6 +5,8 @@ target_include_directories(rocport_burn SYSTEM PRIVATE ${OPENCL_HEADERS})
 
 # It cannot be static, and the package rocport needs no C library.
 rocport_program(rocport-burn rocport-agent SOURCES main.cpp LIBRARIES rocport_burn)
+# It only reads the command line, and this halves the time to compile that.
+target_compile_options(rocport-burn PRIVATE $<$<CONFIG:Release>:-Og>)
 set(deploy ${PROJECT_SOURCE_DIR}/deploy)
 install(FILES ${deploy}/man/rocport-burn.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT rocport-agent)
 

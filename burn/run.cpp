@@ -1,6 +1,8 @@
 #include "burn/run.hpp"
 
+#include <fcntl.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -30,6 +32,13 @@ sigset_t block_stop_signals() {
   // If it were ignored, the workers' exit statuses would be lost.
   std::signal(SIGCHLD, SIG_DFL);
   return signals;
+}
+
+// Or a worker's socket could get the number of a standard stream. Writes to such a stream still fail.
+void occupy_closed_streams() {
+  for (const int stream : {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO}) {
+    if (fcntl(stream, F_GETFD) < 0) open("/dev/null", O_RDONLY);
+  }
 }
 
 void send_listing(const Supervisor& supervisor) {
@@ -174,6 +183,7 @@ class Run {
 }  // namespace
 
 Report run_burn(const Options& options) {
+  occupy_closed_streams();
   return Run(options).run();
 }
 

@@ -90,6 +90,11 @@ def test_on_a_terminal_one_line_redraws_itself_and_a_table_follows(host):
     assert re.search(r"\r\x1b\[KDEVICE .*\nCPU 0 +- +4 MiB +\d+ +[\d.]+ +[\d.]+ +0 +passed\r\nPASSED\r\n$", shown)
 
 
+def test_it_needs_neither_input_nor_a_log(host):
+    ran = host.run("sh", "-c", '"$@" <&- 2>&-', "sh", *command("--cpu", "--seconds=1", TINY))
+    assert ran.stdout.endswith("PASSED\n")
+
+
 def flip_bits_of_the_pattern(worker):
     """One bit in each MiB of the process's memory whose words rise by one odd step, as the random pattern's do."""
     os.kill(worker, signal.SIGSTOP)
