@@ -62,7 +62,14 @@ Docker's --gpus option looks for a program of this name.
 ln -s rocport-runtime %{buildroot}/usr/bin/amd-container-runtime
 mkdir -p %{buildroot}/etc/rocport
 
+%pre
+# For this unit, an upgrade from a release that lacks it is a first install.
+[ -e %{units}/rocport-partition.service ] || touch /run/rocport-partition.is-new || :
+
 %post
+if rm /run/rocport-partition.is-new 2>/dev/null || [ "$1" = 1 ]; then
+  systemctl --quiet enable rocport-partition.service 2>/dev/null || :
+fi
 if [ "$1" = 1 ]; then
   # No package owns it: `rocport configure --default` edits it, and an upgrade must leave it alone.
   [ -e /etc/rocport/config.toml ] || [ -L /etc/rocport/config.toml ] ||
@@ -75,7 +82,7 @@ fi
 
 %preun
 [ "$1" != 0 ] || /usr/share/rocport/unconfigure /usr/bin/rocport || exit 1
-%stop_for_good rocport-cdi.timer rocport-cdi.service rocport-vfio.service
+%stop_for_good rocport-cdi.timer rocport-cdi.service rocport-partition.service rocport-vfio.service
 if [ "$1" = 0 ]; then
   /usr/bin/rocport cdi remove >/dev/null || :
   # Settings that say nothing go. Others stay, as the ledger does.
@@ -115,6 +122,7 @@ if rm /run/rocport-dra.is-new 2>/dev/null; then set -- 1; fi
 /usr/bin/rocport-hook
 /usr/bin/rocport-runtime
 %{units}/rocport-cdi.*
+%{units}/rocport-partition.service
 %{units}/rocport-vfio.service
 /usr/lib/modules-load.d/rocport.conf
 /usr/lib/udev/rules.d/90-rocport.rules
@@ -150,6 +158,7 @@ if rm /run/rocport-dra.is-new 2>/dev/null; then set -- 1; fi
 /usr/share/man/man8/rocport-scheduler.8
 /usr/share/rocport/burn-job.yaml
 /usr/share/rocport/device-classes.yaml
+/usr/share/rocport/memory-policy.json
 /usr/share/rocport/scheduler
 /usr/share/rocport/usage-rbac.yaml
 

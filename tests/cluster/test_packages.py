@@ -50,7 +50,8 @@ def test_an_upgrade_keeps_the_settings_and_a_purge_takes_only_what_is_ours(insta
     docker("rm", "--force", container)
 
     kept = [host.write(path, "{}") for path in ("/run/cdi/other.json", "/var/lib/rocport/ledger.db")]
-    for path in "rocport/vfio-gpus", "modprobe.d/zz-rocport-vfio.conf", "dracut.conf.d/rocport-vfio.conf":
+    for path in ("rocport/partitions.toml", "rocport/vfio-gpus", "modprobe.d/zz-rocport-vfio.conf",
+                 "dracut.conf.d/rocport-vfio.conf"):
         host.write(f"/etc/{path}", "")
     said = host.run("dpkg", "--no-triggers", "--purge", *packages.NAMES).stdout
     assert "restart docker" in said and "rebuild the initramfs" in said

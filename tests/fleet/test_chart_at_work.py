@@ -90,6 +90,10 @@ def test_errors_under_a_running_pod_fire_an_alert_within_a_minute(node, server, 
     assert [alert["metric"][label] for label in ("alertname", "node", "gpu", "reason")] == [
         "GpuUnhealthy", "node-1", "pci-0000-3d-00.0", "uncorrectable_errors"]
     assert trainer.status()["phase"] == "Running"
+    node.plane.kubectl("exec", "--namespace=rocport", "daemonset/rocport-node", "--container=agent", "--", "rocport",
+                       "health", "accept", "0")
+    node.wait_for_allocatable(GPU, 1)
+    wait_for(lambda: not server.query("ALERTS"), "the alert to end")
 
 
 def outcomes_of_arrivals(plane, prefix, work):
