@@ -10,6 +10,7 @@ void define_configure(CLI::App& command);
 void define_doctor(CLI::App& command);
 void define_ledger(CLI::App& command);
 void define_list(CLI::App& command);
+void define_top(CLI::App& command);
 void define_usage(CLI::App& command);
 void define_vfio(CLI::App& command);
 

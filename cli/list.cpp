@@ -1,5 +1,6 @@
 #include "cli/commands.hpp"
-#include "core/holdings/holdings.hpp"
+#include "cli/top/report.hpp"
+#include "cli/top/sampler.hpp"
 #include "core/host/rocm_trees.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
@@ -7,7 +8,6 @@
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
 #include "core/sys/utc.hpp"
-#include "node/monitor.hpp"
 
 namespace rocport::cli {
 namespace {
@@ -17,12 +17,9 @@ struct ListOptions {
   std::string sysfs;
 };
 
-struct Listing {
-  node::NodeSnapshot node;
+struct Listing : UseSample {
   std::vector<RocmTree> trees;
   std::string why_no_tree;
-  // Nothing where they cannot be known.
-  std::optional<std::vector<Holding>> holdings;
 };
 
 std::vector<Holding> holders_of(const Gpu& gpu, std::vector<Holding> holdings) {
@@ -30,9 +27,10 @@ std::vector<Holding> holders_of(const Gpu& gpu, std::vector<Holding> holdings) {
   return holdings;
 }
 
-Json holders_json(const std::vector<Holding>& holdings) {
+Json holders_json(const Gpu& gpu, const Listing& listing) {
+  if (!listing.holdings) return nullptr;
   Json holders = Json::array();
-  for (const Holding& holding : holdings) {
+  for (const Holding& holding : holders_of(gpu, *listing.holdings)) {
     Json& entry = holders.emplace_back();
     entry["container_id"] = holding.holder.container;
     entry["pid"] = holding.key.process.pid;
@@ -43,11 +41,14 @@ Json holders_json(const std::vector<Holding>& holdings) {
     entry["name"] = or_null(holding.holder.name);
     entry["image"] = or_null(holding.holder.image);
     entry["owner"] = or_null(holding.holder.owner);
+    entry["namespace"] = or_null(holding.holder.pod_namespace);
+    entry["pod"] = or_null(holding.holder.pod);
   }
   return holders;
 }
 
-Json gpu_json(const node::GpuStatus& status, const Listing& listing) {
+Json gpu_json(const GpuUse& use, const Listing& listing) {
+  const node::GpuStatus& status = use.status;
   const Gpu& gpu = status.gpu;
   Json entry;
   entry["index"] = gpu.index;
@@ -71,25 +72,43 @@ Json gpu_json(const node::GpuStatus& status, const Listing& listing) {
   entry["compute_partition"] = or_null(gpu.card->compute_partition);
   entry["memory_partition"] = or_null(gpu.card->memory_partition);
   entry["unified_memory"] = gpu.card->unified_memory;
-  entry["exclusive"] = listing.node.settings ? Json(status.policy.exclusive) : Json();
+  entry["exclusive"] = listing.node->settings ? Json(status.policy.exclusive) : Json();
   const char* share = status.is_sliced() ? "time" : status.is_shared() ? "memory" : "none";
-  entry["share"] = listing.node.settings ? Json(share) : Json();
+  entry["share"] = listing.node->settings ? Json(share) : Json();
   entry["replicas"] = status.is_sliced() ? Json(status.policy.replicas) : Json();
-  entry["holders"] = listing.holdings ? holders_json(holders_of(gpu, *listing.holdings)) : Json();
+  add_state_json(entry, use, *listing.node);
+  entry["holders"] = holders_json(gpu, listing);
   return entry;
+}
+
+// Released scripts take each of "gpus" for a GPU that is there, so one that has vanished is among these.
+Json not_offered_json(const Listing& listing) {
+  Json entries = Json::array();
+  for (const UnavailableGpu& absent : listing.node->inventory.unavailable) {
+    entries.emplace_back(absence_json(absent))["vanished"] = false;
+  }
+  for (const GpuUse& use : listing.gpus) {
+    if (use.status.is_present()) continue;
+    const Gpu& gpu = use.status.gpu;
+    auto entry = std::find_if(entries.begin(), entries.end(),
+                              [&](const Json& each) { return text_member(each, "id") == gpu.name; });
+    if (entry == entries.end()) {
+      entry = entries.insert(entry, absence_json({gpu.name, gpu.pci_address, gpu.index, use.status.health.reason}));
+    }
+    (*entry)["vanished"] = true;
+    add_state_json(*entry, use, *listing.node);
+    (*entry)["holders"] = holders_json(gpu, listing);
+  }
+  return entries;
 }
 
 std::string listing_json(const Listing& listing) {
   Json json;
   for (const char* key : {"gpus", "not_offered", "rocm"}) json[key] = Json::array();
-  for (const node::GpuStatus& gpu : listing.node.gpus) json["gpus"].push_back(gpu_json(gpu, listing));
-  for (const UnavailableGpu& absent : listing.node.inventory.unavailable) {
-    Json& entry = json["not_offered"].emplace_back();
-    entry["id"] = absent.name;
-    entry["pci_address"] = or_null(absent.pci_address);
-    entry["reason"] = absent.reason;
-    entry["passed_through"] = absent.passed_through;
+  for (const GpuUse& use : listing.gpus) {
+    if (use.status.is_present()) json["gpus"].push_back(gpu_json(use, listing));
   }
+  json["not_offered"] = not_offered_json(listing);
   for (const RocmTree& tree : listing.trees) {
     Json& entry = json["rocm"].emplace_back();
     entry["version"] = or_null(version_text(tree.version));
@@ -108,9 +127,7 @@ std::string or_dash(std::optional<unsigned> number, std::string_view prefix = ""
 }
 
 std::string memory_text(const Gpu& gpu) {
-  if (!gpu.vram_bytes) return "-";
-  return fmt::format("{:.1f} GiB{}", static_cast<double>(*gpu.vram_bytes) / (1 << 30),
-                     gpu.card->unified_memory ? " unified" : "");
+  return gib_text(gpu.vram_bytes) + (gpu.vram_bytes && gpu.card->unified_memory ? " unified" : "");
 }
 
 std::string access_text(const Policy& policy) {
@@ -118,46 +135,66 @@ std::string access_text(const Policy& policy) {
   return policy.exclusive ? "exclusive" : "open";
 }
 
-// Every held, exclusive or sliced GPU, with a row for each holder.
+// Every held, exclusive or sliced GPU, with a row for each holder. Pods get their columns only where there is one.
 std::string holders_text(const Listing& listing) {
   if (!listing.holdings) return "";
   std::vector<std::vector<std::string>> rows = {
-      {"GPU", "ACCESS", "HOLDER", "PID", "SINCE", "POD UID", "NAME", "IMAGE", "OWNER"}};
-  for (const auto& [gpu, health, policy, capacity] : listing.node.gpus) {
-    const bool is_special = policy.exclusive || policy.sharing == Sharing::time;
-    const std::string access = listing.node.settings ? access_text(policy) : "-";
-    const std::vector<Holding> holders = holders_of(gpu, *listing.holdings);
-    if (is_special && holders.empty()) rows.push_back({or_dash(gpu.index), access, "-", "-", "-", "-", "-", "-", "-"});
-    for (const Holding& holding : holders) {
-      rows.push_back({or_dash(gpu.index), access,
-                      holding.holder.container + (holding.key.reserved ? " (starting)" : ""),
-                      std::to_string(holding.key.process.pid), utc_text(holding.since.wall_ms / 1000 * 1000),
-                      or_dash(holding.holder.pod_uid), or_dash(holding.holder.name), or_dash(holding.holder.image),
-                      or_dash(holding.holder.owner)});
+      {"GPU", "ACCESS", "HOLDER", "PID", "SINCE", "POD", "POD UID", "NAME", "IMAGE", "OWNER"}};
+  for (const node::GpuStatus& status : listing.node->gpus) {
+    const std::string index = std::to_string(status.gpu.index);
+    const std::string access = listing.node->settings ? access_text(status.policy) : "-";
+    const std::vector<Holding> holders = holders_of(status.gpu, *listing.holdings);
+    if ((status.policy.exclusive || status.is_sliced()) && holders.empty()) {
+      rows.push_back({index, access});
+      rows.back().resize(rows.front().size(), "-");
     }
+    for (const Holding& holding : holders) {
+      const Holder& holder = holding.holder;
+      rows.push_back({index, access, holder.container + (holding.key.reserved ? " (starting)" : ""),
+                      std::to_string(holding.key.process.pid), utc_text(holding.since.wall_ms / 1000 * 1000),
+                      or_dash(holder.qualified_pod()), or_dash(holder.pod_uid), or_dash(holder.name),
+                      or_dash(holder.image), or_dash(holder.owner)});
+    }
+  }
+  for (const char* heading : {"POD", "POD UID"}) {
+    const auto column = std::ranges::find(rows.front(), heading) - rows.front().begin();
+    if (std::any_of(rows.begin() + 1, rows.end(), [&](const auto& row) { return row[column] != "-"; })) continue;
+    for (auto& row : rows) row.erase(row.begin() + column);
   }
   return rows.size() > 1 ? "\n" + aligned_table(rows) : "";
 }
 
+std::vector<std::string> gpu_row(const GpuUse& use) {
+  const Gpu& gpu = use.status.gpu;
+  const std::string mode =
+      gpu.card->compute_partition + (gpu.card->memory_partition.empty() ? "" : "/" + gpu.card->memory_partition);
+  // The numbers of a GPU that has vanished may be another's by now.
+  const auto number = [&](std::optional<unsigned> value, std::string_view prefix) {
+    return use.status.is_present() ? or_dash(value, prefix) : "-";
+  };
+  return {or_dash(gpu.index),
+          gpu.name,
+          gpu.pci_address,
+          or_dash(uuid_of(gpu)),
+          number(gpu.kfd_node, ""),
+          number(gpu.render_minor, "renderD"),
+          number(gpu.card_minor, "card"),
+          or_dash(gpu.gfx_target),
+          or_dash(gpu.cu_count),
+          memory_text(gpu),
+          or_dash(gpu.card->numa_node),
+          or_dash(mode),
+          std::string(health_word(use.status)),
+          load_text(use.gauges),
+          gib_text(use.used_bytes),
+          or_dash(gpu.card->model)};
+}
+
 std::string listing_text(const Listing& listing) {
-  std::vector<std::vector<std::string>> rows = {
-      {"INDEX", "ID", "PCI", "UUID", "KFD", "RENDER", "CARD", "TARGET", "CUS", "MEMORY", "NUMA", "MODE"}};
-  for (const Gpu& gpu : listing.node.inventory.gpus) {
-    const std::string mode =
-        gpu.card->compute_partition + (gpu.card->memory_partition.empty() ? "" : "/" + gpu.card->memory_partition);
-    rows.push_back({or_dash(gpu.index), gpu.name, gpu.pci_address, or_dash(uuid_of(gpu)), or_dash(gpu.kfd_node),
-                    or_dash(gpu.render_minor, "renderD"), or_dash(gpu.card_minor, "card"), or_dash(gpu.gfx_target),
-                    or_dash(gpu.cu_count), memory_text(gpu), or_dash(gpu.card->numa_node), or_dash(mode)});
-  }
-  std::string text = aligned_table(rows);
-  if (listing.node.inventory.gpus.empty()) {
-    text = fmt::format("No GPU: {}\n", why_no_gpus({.has_driver = listing.node.inventory.has_driver}));
-  }
-  for (const UnavailableGpu& absent : listing.node.inventory.unavailable) {
-    const bool whole_card = absent.name == stable_name(absent.pci_address, std::nullopt);
-    text += fmt::format("Not offered: {}: {}\n", whole_card ? absent.pci_address : absent.name, absent.reason);
-  }
-  text += holders_text(listing);
+  std::vector<std::vector<std::string>> rows = {{"INDEX", "ID", "PCI", "UUID", "KFD", "RENDER", "CARD", "TARGET", "CUS",
+                                                 "MEMORY", "NUMA", "MODE", "HEALTH", "LOAD", "USED", "MODEL"}};
+  for (const GpuUse& use : listing.gpus) rows.push_back(gpu_row(use));
+  std::string text = (listing.gpus.empty() ? "" : aligned_table(rows)) + remarks_text(listing) + holders_text(listing);
   rows = {{"ROCM", "PATH"}};
   for (const RocmTree& tree : listing.trees) {
     rows.push_back({or_dash(version_text(tree.version)), tree.path, tree.is_default ? "default" : ""});
@@ -171,20 +208,15 @@ std::string listing_text(const Listing& listing) {
 Listing read_dump(const std::string& folder) {
   if (!status_of(folder + "/.")) fail_errno("cannot read the sysfs dump {}", quote(folder));
   const bool holds_sys = status_of(folder + "/sys") && !status_of(folder + "/devices");
-  return {node::judge_node(read_inventory({.sys = holds_sys ? folder + "/sys" : folder, .dev = ""}), std::nullopt)};
+  return {sample_dump(holds_sys ? folder + "/sys" : folder)};
 }
 
 // The GPU table is most wanted when something else is broken.
 Listing read_host() {
   const HostPaths paths;
-  Listing listing{node::NodeMonitor(paths).look_once(node::NodeMonitor::Checks::none)};
-  if (!listing.node.settings) log_event("the settings are left out: {}", listing.node.settings_trouble);
-  try {
-    listing.holdings = live_holdings(paths);
-  } catch (const Error& error) {
-    log_event("holders are left out: {}", error.what());
-  }
-  listing.trees = find_rocm_trees(paths, listing.node.settings.value_or(Settings()).rocm_prefixes);
+  Listing listing{sample_host()};
+  for (const std::string& trouble : listing.troubles) log_line(trouble);
+  listing.trees = find_rocm_trees(paths, listing.node->settings.value_or(Settings()).rocm_prefixes);
   if (listing.trees.empty()) listing.why_no_tree = why_no_rocm_tree(paths);
   return listing;
 }

@@ -25,8 +25,8 @@ int main(int argc, char** argv) {
     define_configure(*app.add_subcommand("configure", "Set up a container engine for rocport, or undo that"));
     define_doctor(*app.add_subcommand("doctor", "Check the host, and say how to mend what is wrong"));
     define_ledger(*app.add_subcommand("ledger", "Copy or prune the ledger while the agent runs"));
-    define_list(
-        *app.add_subcommand("list", "Show the GPUs, with all their numberings, who holds them, and the ROCm trees"));
+    define_list(*app.add_subcommand("list", "Show the GPUs, their health and use, who holds them, and the ROCm trees"));
+    define_top(*app.add_subcommand("top", "Watch each GPU, and the containers and pods on it"));
     define_usage(*app.add_subcommand("usage", "Report GPU-hours and their cost from the ledger"));
     define_vfio(*app.add_subcommand("vfio", "Hand GPUs to virtual machines and take them back"));
   });

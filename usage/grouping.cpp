@@ -45,7 +45,9 @@ std::vector<std::string> columns_of_key(std::string_view key) {
 Grouping parse_grouping(std::string_view keys) {
   Grouping grouping{std::string(keys)};
   const auto has = [&](std::string_view column) { return std::ranges::count(grouping.columns, column) != 0; };
+  bool asks_for_pods = false;
   for (const std::string_view key : split(keys, ',')) {
+    asks_for_pods |= trim(key) == "namespace" || trim(key) == "pod";
     for (const std::string& column : columns_of_key(trim(key))) {
       if (!has(column)) grouping.columns.push_back(column);
     }
@@ -55,6 +57,9 @@ Grouping parse_grouping(std::string_view keys) {
   }
   for (const char* detail : {"name", "image", "owner"}) {
     if (has("container") && !has(detail)) grouping.details.emplace_back(detail);
+  }
+  for (std::size_t at = 0; at < grouping.columns.size() && !asks_for_pods; ++at) {
+    if (grouping.columns[at] == "namespace" || grouping.columns[at] == "pod") grouping.implied.push_back(at);
   }
   return grouping;
 }

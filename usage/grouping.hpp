@@ -17,6 +17,8 @@ struct Grouping {
   std::vector<std::string> columns;
   // They describe a line, and split none.
   std::vector<std::string> details;
+  // The places of the columns for namespace and pod, where no key asks for them but "container".
+  std::vector<std::size_t> implied;
 
   std::size_t names() const { return columns.size() + details.size(); }
 };

@@ -57,6 +57,11 @@ void UsageReport::store(std::string_view names, const Figures& figures) {
   sorter_.add(names, figures);
   present_.busy |= figures.measured_ms != 0;
   present_.unusable |= figures.unusable != 0;
+  if (const auto& implied = request_.grouping.implied; !present_.pods && !implied.empty()) {
+    std::string_view pod = names;
+    take_names(pod, implied.front());
+    for (std::size_t count = 0; count < implied.size(); ++count) present_.pods |= !take_field(pod, '\0').empty();
+  }
   take_names(names, request_.grouping.columns.size());
   for (std::size_t at = 0; !names.empty(); ++at) present_.details.at(at) |= !take_field(names, '\0').empty();
 }

@@ -42,6 +42,8 @@ struct ReportLine {
 struct PresentValues {
   bool busy = false;
   bool unusable = false;
+  // The grouping's implied columns.
+  bool pods = false;
   // As the grouping has them.
   std::array<bool, 3> details{};
 };

@@ -50,13 +50,16 @@ Json time_json(std::optional<std::int64_t> milliseconds) {
 
 class ReportPrinter {
  public:
-  ReportPrinter(const UsageReport& report, const ReportForm& form)
-      : report_(report), request_(report.request()), headings_(request_.grouping.columns) {
+  ReportPrinter(const UsageReport& report, const ReportForm& form) : report_(report), request_(report.request()) {
     const auto shows = [&](bool present) { return form.wide || (form.format != "csv" && present); };
-    const std::size_t columns = headings_.size();
-    for (std::size_t at = 0; at < request_.grouping.names(); ++at) {
+    const Grouping& grouping = request_.grouping;
+    const std::size_t columns = grouping.columns.size();
+    // Programs read CSV and JSON, and count on these columns.
+    const bool hides_pods = form.format == "table" && !shows(report.present().pods);
+    for (std::size_t at = 0; at < grouping.names(); ++at) {
+      if (hides_pods && std::ranges::count(grouping.implied, at) != 0) continue;
       if (at >= columns && !shows(report.present().details.at(at - columns))) continue;
-      if (at >= columns) headings_.push_back(request_.grouping.details[at - columns]);
+      headings_.push_back(at < columns ? grouping.columns[at] : grouping.details[at - columns]);
       shown_.push_back(at);
     }
     busy_ = shows(report.present().busy);
@@ -75,7 +78,7 @@ class ReportPrinter {
     layout.measure(heading);
     ReportLine total = report_.for_each_line([&](const ReportLine& line) { layout.measure(cells_of(line, "-")); });
     total.names.resize(request_.grouping.names());
-    total.names.front() = "TOTAL";
+    total.names[shown_.front()] = "TOTAL";
     layout.measure(cells_of(total, ""));
     layout.append(text_, heading);
     print_lines([&](const ReportLine& line) { layout.append(text_, cells_of(line, "-")); });

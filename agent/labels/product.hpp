@@ -8,7 +8,7 @@
 // What a GPU is called. Nothing here opens a device.
 namespace rocport::agent {
 
-// For a board that does not tell its name: libdrm's, else the hardware database's, else the PCI id as "1002:74b5".
+// For a board that does not tell its name: node::name_model(), with the database that udev has compiled.
 std::string find_model(const HostPaths& paths, const Gpu& gpu);
 
 // The driver's family, as "AI" or "GC_11_0_0", where the gfx target tells it; else empty.

@@ -1,11 +1,11 @@
 #include "agent/metrics/memory_use.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <utility>
 
 #include "core/host/kfd_processes.hpp"
-#include "core/sys/error.hpp"
-#include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport::agent {
@@ -35,32 +35,7 @@ bool belongs_to(const Holder& holder, const ProcessPlace& place) {
          (place.mounts.empty() || contains(place.mounts, fmt::format("/containers/{}/", holder.container)));
 }
 
-// The kubelet mounts each container's termination log from pods/UID/containers/NAME/. Only such mounts are kept.
-std::string kubelet_mounts(std::string_view mountinfo) {
-  std::string kept;
-  while (!mountinfo.empty()) {
-    const std::vector<std::string_view> fields = split(take_field(mountinfo, '\n'), ' ');
-    const std::size_t pods = fields.size() > 3 ? fields[3].find("/pods/") : std::string_view::npos;
-    if (pods == std::string_view::npos) continue;
-    const std::string_view source = fields[3].substr(pods + 1);
-    const std::vector<std::string_view> steps = split(source, '/');
-    if (steps.size() == 5 && steps[2] == "containers") kept.append(source).append("\n");
-  }
-  return kept;
-}
-
 }  // namespace
-
-ProcessPlace read_place(const HostPaths& paths, pid_t pid) {
-  ProcessPlace place;
-  try {
-    place.cgroups = read_file(fmt::format("{}/{}/cgroup", paths.proc, pid), kMiB);
-    place.mounts = kubelet_mounts(read_file(fmt::format("{}/{}/mountinfo", paths.proc, pid), 4 * kMiB));
-  } catch (const Error&) {
-    // It has ended, or is in a pid namespace that we cannot see.
-  }
-  return place;
-}
 
 Tenant* tenant_of(std::vector<Tenant>& tenants, std::string_view gpu, const ProcessPlace& place) {
   Tenant* found = nullptr;

@@ -8,19 +8,13 @@
 #include <vector>
 
 #include "agent/node_state.hpp"
+#include "node/process_place.hpp"
 
 // Whose memory it is that KFD counts for each process.
 namespace rocport::agent {
 
-// What /proc tells of where a process runs. Its own variables and name count for nothing, as it can set them.
-struct ProcessPlace {
-  std::string cgroups;
-  // Those of its mount sources that name a pod's container, one a line.
-  std::string mounts;
-};
-
-// Empty for a process that has ended.
-ProcessPlace read_place(const HostPaths& paths, pid_t pid);
+using node::ProcessPlace;
+using node::read_place;
 
 // The one tenant of `gpu` that the process belongs to; null if there is none, or no telling which.
 Tenant* tenant_of(std::vector<Tenant>& tenants, std::string_view gpu, const ProcessPlace& place);

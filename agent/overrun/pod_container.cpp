@@ -8,28 +8,14 @@
 namespace rocport::agent {
 namespace {
 
-constexpr std::size_t kShortestId = 32;
-
-std::string_view leading(std::string_view text, std::string_view characters) {
-  return text.substr(0, text.find_first_not_of(characters));
-}
-
-// As in "/podUID/" and "-podUID.slice". The first counts, since a container may name the cgroups below its own.
-std::string_view first_pod_uid(std::string_view path) {
-  for (std::size_t at = path.find("pod", 1); at != std::string_view::npos; at = path.find("pod", at + 1)) {
-    const std::string_view uid = leading(path.substr(at + 3), "0123456789abcdef-_");
-    if (contains("/-", path.substr(at - 1, 1)) && uid.size() >= kShortestId) return uid;
-  }
-  return {};
-}
-
 // The id follows the pod as "/ID", ".slice/cri-containerd-ID.scope" or ".slice:cri-containerd:ID".
 std::string_view up_to_container(std::string_view path) {
-  const std::string_view uid = first_pod_uid(path);
+  const std::string_view uid = node::first_pod_uid(path);
   if (uid.empty()) return {};
   std::size_t steps = 0;
   for (std::size_t at = uid.data() + uid.size() - path.data(); at < path.size() && steps < 2; ++at) {
-    if (leading(path.substr(at), "0123456789abcdef").size() >= kShortestId) return path.substr(0, path.find('/', at));
+    const std::size_t digits = std::min(path.find_first_not_of("0123456789abcdef", at), path.size()) - at;
+    if (digits >= node::kShortestId) return path.substr(0, path.find('/', at));
     if (path[at] == '/') ++steps;
   }
   return {};
@@ -47,7 +33,7 @@ std::string container_cgroup_of(std::string_view cgroups) {
 
 std::optional<PodContainer> pod_container_of(const ProcessPlace& place) {
   PodContainer container{container_cgroup_of(place.cgroups)};
-  container.pod_uid = first_pod_uid(container.cgroup);
+  container.pod_uid = node::first_pod_uid(container.cgroup);
   std::ranges::replace(container.pod_uid, '_', '-');
   std::set<std::string_view> names;
   for (const std::string_view mount : split(place.mounts, '\n')) {

@@ -8,7 +8,8 @@ import subprocess
 import pytest
 
 from lab.host import BUILD
-from lab.machine import TOPOLOGY, Card, Machine, no_driver, partitioned, reference
+from lab.machine import GIB, TOPOLOGY, Card, Machine, no_driver, partitioned, reference
+from lab.pod_resources import hold_memory
 
 
 def rocport_list(sys, *options):
@@ -118,3 +119,31 @@ def test_exit_statuses(sysfs, tmp_path):
     properties.mkdir()
     result = rocport_list(tmp_path)
     assert (result.returncode, result.stdout) == (1, "") and str(properties) in result.stderr
+
+
+def test_a_loaded_card_with_errors_does_not_look_like_an_idle_one(new_host):
+    loaded = {"gpu_busy_percent": "100", "ras/umc_err_count": "ue: 5\nce: 0", "product_name": "Big\x1b[2J one"}
+    host = new_host(machine=Machine([Card("0000:3d:00.0", vram=64 * GIB, files=loaded),
+                                     Card("0000:da:00.0", files={"mem_info_vram_used": str(GIB)})]))
+    hold_memory(host, 1, host.machine.devices()[0], 60 * GIB)
+    for options in [], ["--sysfs=/sys"]:
+        heading, bad, idle, remark, *_ = host.run("rocport", "list", *options).stdout.splitlines()
+        assert heading.split()[-4:] == ["HEALTH", "LOAD", "USED", "MODEL"]
+        assert re.search(r" unhealthy +100% +60.0 GiB +Big\\x1b\[2J one$", bad)
+        assert re.search(r" healthy +0% +1.0 GiB +Simulated Instinct$", idle)
+        assert re.match("Unhealthy: GPU 0: .*5 uncorrectable errors", remark)
+        gpus = json.loads(host.run("rocport", "list", "--json", *options).stdout)["gpus"]
+        assert [(gpu["health"], gpu["fault"], gpu["busy_percent"], gpu["memory_used_bytes"]) for gpu in gpus] == [
+            ("unhealthy", "uncorrectable_errors", 100, 60 * GIB), ("healthy", None, 0, GIB)]
+        assert [gpu["health_reason"] for gpu in gpus] == [remark.split(": ", 2)[2], None]
+        assert gpus[0]["offered"] is (None if options else True)
+
+
+def test_a_board_with_no_name_gets_the_model_that_the_agent_gives_it(new_host):
+    nameless = {"product_name": None}
+    host = new_host(machine=Machine([Card("0000:10:00.0", device_id=0x73BF, files=nameless | {"revision": "0xc0"}),
+                                     Card("0000:20:00.0", files=nameless | {"revision": "0xee"}),
+                                     Card("0000:30:00.0", device_id=0x7777, files=nameless)]))
+    gpus = json.loads(host.run("rocport", "list", "--json").stdout)["gpus"]
+    assert [(gpu["product_name"], gpu["model"]) for gpu in gpus] == [
+        (None, "AMD Radeon RX 6900 XT"), (None, "Instinct MI210"), (None, "1002:7777")]

@@ -47,8 +47,8 @@ def test_an_engine_names_its_containers_from_their_first_start(new_host, way):
     start("hostile", "--network=none", f"--env=ROCPORT_OWNER={HOSTILE}")
     assert names(host) == [("train", shown, "Vision lab"), ("brief", shown, None), ("hostile", shown, SHOWN)]
     table = host.run("rocport", "list").stdout
-    assert re.search(r"POD UID +NAME +IMAGE +OWNER\n", table) and f"  {SHOWN}\n" in table
-    assert re.search(rf"Z +- +train +{shown} +Vision lab\n.* brief +{shown} +-\n", table)
+    assert re.search(r"SINCE +NAME +IMAGE +OWNER\n", table) and f"  {SHOWN}\n" in table
+    assert re.search(rf"Z +train +{shown} +Vision lab\n.* brief +{shown} +-\n", table)
     assert "Note" not in door.engine("exec", "train", "cat", "/dev/rocport/report").stdout
 
     door.engine("rename", "train", "tune")

@@ -314,3 +314,16 @@ def test_pruning_keeps_all_that_later_periods_show_and_the_export_fills_the_gap(
     assert "node node-1 has no record from 2026-02-28T15:00:00Z to 2026-03-01T00:00:00Z" in usage(ledger).stderr
     assert rows(ledger, tmp_path / "archive.db") == whole
     assert usage(ledger, tmp_path / "archive.db").stderr == usage(ledger, "--from=2026-03").stderr == ""
+
+
+def test_the_table_has_columns_for_pods_only_with_a_pod_or_when_asked(tmp_path):
+    ledger = write_ledger(tmp_path / "docker.db", [Held(0, HOUR, MI210, "3f2a9c", name="train")])
+    assert usage(ledger).stdout == ("CONTAINER  NAME   HOLDINGS  GPU-HOURS\n"
+                                    "3f2a9c     train  1         1.000000\n"
+                                    "TOTAL             1         1.000000\n")
+    assert usage(ledger, "--by=node,container").stdout.split()[:2] == ["NODE", "CONTAINER"]
+    pods = write_ledger(tmp_path / "pods.db", [Held(0, HOUR, MI210, pod="uid:1")], "node-2")
+    for more in "--wide", "--by=pod", "--by=container,namespace", pods:
+        assert usage(ledger, more).stdout.split()[:2] == ["NAMESPACE", "POD"]
+    assert usage(ledger, "--format=csv").stdout.startswith("namespace,pod,container,")
+    assert {"namespace", "pod"} < json.loads(usage(ledger, "--format=json").stdout)["lines"][0].keys()
