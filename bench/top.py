@@ -61,8 +61,8 @@ def main() -> None:
         terminal.wait_for("job-63 +pid")
         report("top: the same with every row shown, 200x80", percent_of_a_core(host, pid), "% core", 1)
         report("top: peak resident memory", megabytes(pid, "VmHWM"), "MB")
-        report("top: one sample as JSON", time_in_turn(host, [Case([f"{BIN}/rocport", "top", "--json"])])[0].milliseconds,
-               "ms")
+        [once] = time_in_turn(host, [Case([f"{BIN}/rocport", "top", "--json"])])
+        report("top: one sample as JSON", once.milliseconds, "ms")
 
 
 if __name__ == "__main__":

@@ -34,7 +34,7 @@ struct UsageOptions {
     command.add_option("--format", form.format, "Output format")
         ->capture_default_str()
         ->check(CLI::IsMember({"table", "csv", "json"}));
-    command.add_flag("--wide", form.wide, "Always show names, how busy the GPUs were, and unusable time");
+    command.add_flag("--wide", form.wide, "Always show pods, names, how busy the GPUs were, and unusable time");
     command.add_option("--max-gap", max_gap, "Accept gaps in a node's record of up to this many seconds")
         ->check(CLI::Range(0, 1'000'000'000));
   }

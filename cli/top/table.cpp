@@ -230,7 +230,7 @@ class TablePainter {
     }
   }
 
-  // A partition's only consumer shares its row, and so do free neighbours.
+  // A partition's only consumer shares its row, and so do idle neighbours.
   void add_partitions(CardUse gpus) {
     while (!gpus.empty()) {
       const GpuUse& use = gpus.front();
@@ -241,7 +241,7 @@ class TablePainter {
       ScreenLine& line = new_row().add_right(span_text(gpus.first(count)), at_.model - 1).pad_to(at_.model + 1);
       gpus = gpus.subspan(count);
       if (use.consumers.empty()) {
-        line.add(use.status.is_present() ? "free" : "vanished", Ink::faint);
+        line.add(use.status.is_present() ? "idle" : "vanished", Ink::faint);
         continue;
       }
       if (use.consumers.size() == 1) {

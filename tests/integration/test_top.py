@@ -15,12 +15,13 @@ from lab.holders import Holders
 from lab.host import Host, wait_for
 from lab.images import busybox
 from lab.machine import GIB, TOPOLOGY, Card, Machine, partitioned
-from lab.overruns import count, replace
+from lab.overruns import count, is_alive
 from lab.pod_resources import Grant, start_process
 from lab.terminal import Terminal
 
 FIRST, SECOND = "/sys/bus/pci/devices/0000:3d:00.0", "/sys/bus/pci/devices/0000:da:00.0"
 TOP = "LANG=C.UTF-8 rocport top --interval 0.1"
+MODES = "alternate_on", "cursor_flag", "keypad_cursor_flag"
 AS_NOBODY = "setpriv --reuid=65534 --regid=65534 --clear-groups"
 
 
@@ -41,7 +42,7 @@ def start_named(host, name):
 
 @pytest.fixture(scope="module")
 def busy_host():
-    """GPU 0 has a container and a process with a hostile name. No test changes it."""
+    """GPU 0 has a container and a process with a hostile name. No test changes its GPUs."""
     with Host(machine=two_cards()) as host:
         containers = Holders(host)
         containers.start("train")
@@ -101,7 +102,8 @@ def test_pods_are_named_from_the_kubelets_logs(host):
     host.write("/var/log/containers/train-0_ml_main-c0ffee.log", "")
 
     def names(*before):
-        return [(each["namespace"], each["pod"], each["name"]) for gpu in sample(host, *before) for each in gpu["users"]]
+        return [(each["namespace"], each["pod"], each["name"])
+                for gpu in sample(host, *before) for each in gpu["users"]]
 
     assert names() == [("ml", "train-0", "main"), ("ops", "privileged", None)]
     assert names(*AS_NOBODY.split()) == [("ml", "train-0", "main"), (None, None, None)]
@@ -132,31 +134,39 @@ def test_a_terminal_that_cannot_be_drawn_on_gets_one_sample(terminal, name):
     terminal.wait_for(f"cannot draw on the terminal '{name}'", "^0 +healthy +37%", "^status 0")
 
 
-@pytest.mark.parametrize("ending", ["q", "C-c", "TERM", "C-z"])
+@pytest.mark.parametrize("ending", ["q", "C-c", "TERM"])
 def test_the_terminal_is_left_as_it_was(busy_host, terminal, ending):
-    modes = "alternate_on", "cursor_flag", "keypad_cursor_flag"
-    terminal.enter(f"""sh -c 'trap : INT; a=$(stty -g); {TOP}; echo status $?; [ $a = $(stty -g) ] && echo same'""")
+    busy_host.write("/tmp/top.sh", """trap : INT; before=$(stty -g)
+        sh -c 'echo $$ >/tmp/top.pid; exec rocport top'; echo status $?
+        [ "$before" = "$(stty -g)" ] && echo same""")
+    terminal.enter("sh /tmp/top.sh")
     terminal.wait_for("q quit")
-    assert terminal.state(*modes) == ["1", "0", "1"]
-    if ending == "C-z":
-        terminal.press(ending)
-        terminal.wait_for("Stopped")
-        wait_for(lambda: terminal.state(*modes) == ["0", "1", "0"], "the terminal to be given back")
-        terminal.enter("fg")
-        terminal.wait_for("q quit")
+    assert terminal.state(*MODES) == ["1", "0", "1"]
     if ending == "TERM":
-        busy_host.run("pkill", "-x", "rocport")
+        busy_host.run("kill", busy_host.read("/tmp/top.pid").strip())
     else:
-        terminal.press("q" if ending == "C-z" else ending)
+        terminal.press(ending)
     assert "healthy" not in terminal.wait_for("status 0$", "^same$")
-    assert terminal.state(*modes) == ["0", "1", "0"]
+    assert terminal.state(*MODES) == ["0", "1", "0"]
+
+
+def test_it_can_be_suspended(terminal):
+    terminal.enter(TOP)
+    terminal.wait_for("q quit")
+    terminal.press("C-z")
+    terminal.wait_for("Stopped")
+    assert terminal.state(*MODES) == ["0", "1", "0"]
+    terminal.enter("fg; echo status $?")
+    terminal.wait_for("q quit")
+    terminal.press("q")
+    terminal.wait_for("^status 0")
 
 
 def test_it_ends_with_its_terminal_even_without_a_hangup_signal(busy_host, terminal):
-    terminal.enter("setsid --wait rocport top </dev/null")
+    terminal.enter("setsid --wait sh -c 'echo $$ >/tmp/top.pid; exec rocport top' </dev/null")
     terminal.wait_for("q quit")
     terminal.close()
-    wait_for(lambda: not busy_host.run("pgrep", "-x", "rocport", check=False).stdout, "it to end")
+    wait_for(lambda: not is_alive(busy_host, int(busy_host.read("/tmp/top.pid"))), "it to end")
 
 
 @pytest.mark.parametrize("interval", ["0", "-1", "nan", "1e9", "soon"])
@@ -172,18 +182,19 @@ def test_64_partitions_fit_and_can_be_scrolled_and_resized(new_host):
         count(host, pid, device.gpu_id, 12 * GIB)
     with Terminal(host) as terminal:
         terminal.enter("LANG=C.UTF-8 rocport top --interval 3600")
-        screen = terminal.wait_for("64 GPUs, 62 in use", r"^56-63 .* 72\.0/192 ", "▅{6}░░ 6 of 8 in use  ranks$", "q quit")
+        screen = terminal.wait_for("64 GPUs, 62 in use", r"^56-63 .* 72\.0/192 ", "▅{6}░░ 6 of 8 in use  ranks$",
+                                   "q quit")
         assert screen.count("healthy") == 8 and "rows" not in screen
         terminal.press("g")
         terminal.wait_for("rows 1-21 of 71", r"^ +7 +ranks +host pid \d+ ███░░░  12\.0/24$")
         terminal.press("NPage", "Down")
         terminal.wait_for("rows 23-43 of 71")
         terminal.press("End")
-        terminal.wait_for("rows 51-71 of 71", "^62-63 +free$")
+        terminal.wait_for("rows 51-71 of 71", "^62-63 +idle$")
         terminal.resize(10, 2)
         terminal.wait_until(lambda text: text.split() == ["rocport", "t…"], "the title alone")
         terminal.resize(140, 80)
-        terminal.wait_for("^0-7 .*░{12}", "^62-63 +free$", "^q quit  g group$", "^GPU.{133}TEMP$")
+        terminal.wait_for("^0-7 .*░{12}", "^62-63 +idle$", "^q quit  g group$", "^GPU.{133}TEMP$")
 
 
 def test_newcomers_and_faults_show_while_it_runs_and_nothing_is_logged_on_the_screen(new_host):
