@@ -7,6 +7,8 @@ import subprocess
 
 import pytest
 
+from lab.bundles import SETTINGS
+from lab.holders import Holders
 from lab.host import BUILD
 from lab.machine import GIB, TOPOLOGY, Card, Machine, no_driver, partitioned, reference
 from lab.pod_resources import hold_memory
@@ -147,3 +149,18 @@ def test_a_board_with_no_name_gets_the_model_that_the_agent_gives_it(new_host):
     gpus = json.loads(host.run("rocport", "list", "--json").stdout)["gpus"]
     assert [(gpu["product_name"], gpu["model"]) for gpu in gpus] == [
         (None, "AMD Radeon RX 6900 XT"), (None, "Instinct MI210"), (None, "1002:7777")]
+
+
+def test_a_gpu_that_is_kept_back_or_has_vanished_says_so(host):
+    host.write(SETTINGS, '[[pool]]\ngpus = "0"\noffer = false\n')
+    Holders(host).start("stranded", "1")
+    host.run("rocport", "list")
+    shutil.rmtree(host.path(f"/sys/{TOPOLOGY}/nodes/3"))
+    _, kept, lost, *remarks = host.run("rocport", "list").stdout.split("\n\n")[0].splitlines()
+    assert " healthy " in kept and re.search(r"^1 .* - +- +- +gfx90a .* vanished +- +- +Simulated Instinct$", lost)
+    assert [remark.split(": ")[:3] for remark in remarks] == [["Off offer", "GPU 0", "its pool has offer = false"],
+                                                              ["Unhealthy", "GPU 1", "it has vanished"]]
+    found = json.loads(host.run("rocport", "list", "--json").stdout)
+    assert [(gpu["index"], gpu["offered"]) for gpu in found["gpus"]] == [(0, False)]
+    [absent] = found["not_offered"]
+    assert (absent["index"], absent["vanished"], absent["holders"][0]["container_id"]) == (1, True, "stranded")
