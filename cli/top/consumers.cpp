@@ -88,8 +88,9 @@ std::vector<GpuUse> attribute_use(const node::NodeSnapshot& node, const UseFacts
     }
     // KFD may have given a vanished GPU's id to another.
     if (!status.is_present()) continue;
-    if (const auto card = facts.cards.find(status.gpu.pci_address); card != facts.cards.end())
+    if (const auto card = facts.cards.find(status.gpu.pci_address); card != facts.cards.end()) {
       use.gauges = card->second;
+    }
     use.used_bytes = 0;
     for (const VramUse& memory : facts.memory) {
       if (memory.kfd_gpu_id == status.gpu.kfd_gpu_id && !memory.has_wrapped()) add_memory(use, facts, memory);

@@ -82,8 +82,9 @@ void UseSampler::place_processes(UseFacts& facts) {
   }
   for (const Holding& holding : facts.holdings) {
     const pid_t first = holding.key.process.pid;
-    if (std::ranges::any_of(holding.gpus, [&](const std::string& gpu) { return newly_used.contains(gpu); }))
+    if (std::ranges::any_of(holding.gpus, [&](const std::string& gpu) { return newly_used.contains(gpu); })) {
       read(first);
+    }
     facts.processes.insert(processes_.extract(first));
   }
 }

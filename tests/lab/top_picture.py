@@ -13,7 +13,7 @@ from lab.machine import GIB, Card, Machine
 from lab.overruns import count, replace
 from lab.terminal import Terminal
 
-_COLUMNS, _ROWS, _WIDTH, _HEIGHT, _MARGIN = 80, 17, 9, 20, 12
+_COLUMNS, _ROWS, _WIDTH, _HEIGHT, _MARGIN = 80, 18, 9, 20, 12
 _PAPER, _PLAIN = "#16181d", "#d8dee9"
 _COLOURS = {31: "#ff6b6b", 32: "#7bd88f", 33: "#f5c563", 35: "#c792ea", 36: "#5ccfe6", 39: _PLAIN}
 _LEVELS = "▁▂▃▄▅▆▇█"
