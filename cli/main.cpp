@@ -24,9 +24,11 @@ int main(int argc, char** argv) {
     define_cdi(*app.add_subcommand("cdi", "Write and check the CDI spec that engines read"));
     define_configure(*app.add_subcommand("configure", "Set up a container engine for rocport, or undo that"));
     define_doctor(*app.add_subcommand("doctor", "Check the host, and say how to mend what is wrong"));
+    define_health(*app.add_subcommand("health", "Show each card's faults and counts of errors, or accept old counts"));
     define_ledger(*app.add_subcommand("ledger", "Copy or prune the ledger while the agent runs"));
     define_list(*app.add_subcommand("list", "Show the GPUs, their health and use, who holds them, and the ROCm trees"));
     define_top(*app.add_subcommand("top", "Watch each GPU, and the containers and pods on it"));
+    define_partition(*app.add_subcommand("partition", "Show the cards' partition modes, or set a compute mode"));
     define_usage(*app.add_subcommand("usage", "Report GPU-hours and their cost from the ledger"));
     define_vfio(*app.add_subcommand("vfio", "Hand GPUs to virtual machines and take them back"));
   });

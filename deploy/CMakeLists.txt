@@ -18,7 +18,7 @@ function(install_pages package)
 endfunction()
 
 set(CMAKE_INSTALL_DEFAULT_COMPONENT_NAME rocport)
-install_services(rocport rocport-cdi rocport-vfio)
+install_services(rocport rocport-cdi rocport-partition rocport-vfio)
 install_pages(rocport rocport.1 rocport-config.5 rocport-hook.8 rocport-runtime.8)
 install(FILES systemd/rocport-cdi.timer DESTINATION ${ROCPORT_SYSTEM_LIBDIR}/systemd/system)
 install(FILES systemd/90-rocport.rules DESTINATION ${ROCPORT_SYSTEM_LIBDIR}/udev/rules.d)

@@ -1,6 +1,8 @@
 """The units of plugin, DRA driver and agent under a real systemd, on a host that has no kubelet at first."""
 
+import dataclasses
 import json
+import re
 
 import pytest
 
@@ -9,6 +11,7 @@ from lab.bundles import SETTINGS
 from lab.dra import USE_DRA
 from lab.host import wait_for
 from lab.kubelet import Kubelet
+from lab.partitions import Driver, splittable
 from lab.systemd_host import SystemdHost
 from lab.units import install_our_units, journal, unit_property
 
@@ -37,6 +40,21 @@ def test_the_agent_is_quiet_and_well_without_kubernetes(system):
     assert system.sh("find /etc /run /var/lib -iname '*kube*'").stdout == ""
     system.run("systemctl", "stop", "rocport-agent")
     assert unit_property(system, "rocport-agent", "Result") == "success"
+
+
+def test_kept_modes_are_set_before_the_daemons_start_even_if_the_driver_comes_late(system):
+    system.write("/etc/rocport/partitions.toml", '"0000:10:00.0" = { device = "1002:74a1", mode = "DPX" }\n')
+    system.set_machine(dataclasses.replace(splittable(1), has_kfd=False))
+    system.sh("systemctl --no-block start rocport-partition rocport-agent")
+    wait_for(system.path("/run/rocport-node/partition.lock").exists, "the command to begin")
+    assert unit_property(system, "rocport-agent", "ActiveState") == "inactive"
+    system.machine.has_kfd = True
+    system.run("mknod", "/dev/kfd", "c", "242", "0")
+    system.machine.write_new_gpus(system.path("/sys"), 1)
+    with Driver(system):
+        wait_for(lambda: "watching" in journal(system, "rocport-agent"), "the agent")
+    assert re.findall(r"watching (\d) GPUs", journal(system, "rocport-agent")) == ["2"]
+    assert unit_property(system, "rocport-partition", "Result") == "success"
 
 
 def test_the_plugin_leaves_the_kubelets_folder_to_microk8s_and_then_registers(system):
