@@ -14,6 +14,7 @@ from lab.images import OPENS
 from lab.native_node import NativeNode
 from lab.partitions import Driver, splittable
 from lab.pods import Pod, container, delete_all
+from lab.terminal import Terminal
 
 FIRST, SECOND = "0000:10:00.0", "0000:11:00.0"
 RENDER_NODES = {FIRST: "/dev/dri/renderD128", SECOND: "/dev/dri/renderD136"}
@@ -98,13 +99,15 @@ def test_errors_under_a_pod_show_everywhere_within_a_minute_and_no_new_pod_gets_
     server = prometheus.Prometheus(host, [job], ["/etc/rules.yml"])
     server.wait_for_data("rocport_gpu_healthy")
 
-    # The worst case: the counters have just been read. Nothing below has them read sooner.
-    host.run("rocport", "health")
-    with live_top(host) as screen:
+    with Terminal(host) as terminal:
+        terminal.enter("rocport top")
+        terminal.wait_for("healthy", "default/tenant")
+        # The worst case: the counters have just been read. Nothing below has them read sooner.
+        host.run("rocport", "health")
         host.write(f"/sys/bus/pci/devices/{own}/ras/aca_umc", "ue: 2\nce: 0\nde: 0\n")
         deadline = time.monotonic() + 60
         for what, shows in {
-                "rocport top": lambda: "uncorrectable" in screen(),
+                "rocport top": lambda: "uncorrectable" in terminal.screen(),
                 "the pod's event": lambda: "2 uncorrectable errors" in plane.kubectl("describe", "pod", "tenant").stdout,
                 "the alert": lambda: server.query('ALERTS{alertname="GpuUnhealthy", alertstate="firing"}')}.items():
             wait_for(shows, what, deadline - time.monotonic())
