@@ -1,4 +1,4 @@
-rocport_library(rocport_agent FOLDERS . labels metrics overrun recorder
+rocport_library(rocport_agent FOLDERS . health labels metrics overrun recorder
                 LIBRARIES rocport_cdi rocport_usage rocport_http rocport_service rocport_device_events PkgConfig::drm)
 add_library(rocport_agent_main OBJECT main.cpp)
 target_link_libraries(rocport_agent_main PUBLIC rocport_agent)

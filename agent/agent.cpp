@@ -72,6 +72,7 @@ void Agent::follow_hardware() {
   if (cluster_ != nullptr && cluster_->has_kubelet()) ledger_.expect_kubelet();
   ledger_.set_gpus(known ? std::optional(usage::billed_gpus(*node_)) : std::nullopt);
   if (!known) return;
+  read_ms_ = read_clocks().wall_ms;
   if (node_->settings) {
     run("cdi", spec_, {[tools = tools_, node = node_] {
           tools->spec.keep(node->inventory, node->settings.value_or(Settings()));
@@ -101,11 +102,14 @@ NodeState Agent::follow_tenants() {
     claims_ = fresh->claims;
     ledger_.report_pods(std::move(*fresh));
   }
-  if (cluster_ != nullptr) cluster_->publish(*node_, labels_, pods_);
   NodeState state{node_, ledger_.status()};
   tasks_.note_stall("ledger", state.ledger.stalled);
   state.claims = claims_;
   state.tenants = tenants_of(pods_.value_or(std::vector<Assignment>()), claims_, state.ledger.intervals);
+  if (cluster_ != nullptr) {
+    state.obstacles = cluster_->obstacles(*node_);
+    cluster_->publish(state, read_ms_, labels_, pods_);
+  }
   std::set<std::string> held;
   for (const Tenant& tenant : state.tenants) held.insert(tenant.gpu);
   stop_overruns(state, began, answered);
@@ -132,7 +136,7 @@ void Agent::stop_overruns(const NodeState& state, Clock::time_point began, bool 
   OverrunGuard::Round round{node_, entitlements_of(state.tenants, pod_facts_), began};
   if (!node_is_current_) round.doubt = "the GPUs were not read in time";
   if (!answered) round.doubt = "the kubelet does not answer";
-  for (PodWarning& stop : guard_.look(std::move(round))) tell(std::move(stop));
+  for (Notice& stop : guard_.look(std::move(round))) tell(std::move(stop));
 }
 
 void Agent::warn_of(const NodeState& state) {
@@ -155,16 +159,16 @@ void Agent::warn_of(const NodeState& state) {
   }
 }
 
-void Agent::warn(PodWarning warning) {
+void Agent::warn(Notice warning) {
   const Holder& holder = warning.holder;
   const std::string key =
       fmt::format("{}/{}/{}/{}", warning.reason, holder.qualified_pod(), holder.pod_uid, holder.container);
   if (warned_.emplace(key, Clock::now()).second) tell(std::move(warning));
 }
 
-void Agent::tell(PodWarning warning) {
+void Agent::tell(Notice warning) {
   log_line(warning.message);
-  if (cluster_ != nullptr && !warning.holder.pod.empty()) cluster_->warn(std::move(warning));
+  if (cluster_ != nullptr && !warning.holder.pod.empty()) cluster_->post(std::move(warning));
 }
 
 }  // namespace rocport::agent

@@ -56,8 +56,8 @@ class Agent {
   void stop_overruns(const NodeState& state, Clock::time_point began, bool answered);
   void warn_of(const NodeState& state);
   // Not again while the same trouble lasts.
-  void warn(PodWarning warning);
-  void tell(PodWarning warning);
+  void warn(Notice warning);
+  void tell(Notice warning);
 
   const std::string feature_file_;
   Tasks& tasks_;
@@ -76,6 +76,8 @@ class Agent {
   std::shared_ptr<const node::NodeSnapshot> node_ = std::make_shared<node::NodeSnapshot>();
   // Whether the last attempt at a snapshot gave one in time.
   bool node_is_current_ = false;
+  // When the GPUs were last read, in milliseconds since 1970.
+  std::int64_t read_ms_ = 0;
   std::optional<Labels> labels_;
   // The last that the kubelet gave.
   std::optional<std::vector<Assignment>> pods_;

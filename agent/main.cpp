@@ -128,6 +128,11 @@ void define_agent(CLI::App& command) {
       ->capture_default_str();
   command.add_option("--usage-account", options.usage_account, "That service account")->capture_default_str();
   command.add_option("--pod-name", options.pod_name, "The agent's own pod in that namespace, if it runs in one");
+  command
+      .add_option("--heartbeat", options.heartbeat_seconds,
+                  "Seconds after which the node's report is dated anew, though nothing has changed")
+      ->capture_default_str()
+      ->check(CLI::Range(1, 3600));
   command.add_option("--feature-file", options.feature_file,
                      "Write the labels here for Node Feature Discovery; else in its standard folder, if that exists");
   command.add_flag("--firmware", options.firmware, "Also label firmware versions, which wakes each GPU once");

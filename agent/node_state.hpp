@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "agent/health/supply.hpp"
 #include "agent/recorder/ledger_thread.hpp"
 #include "node/snapshot.hpp"
 
@@ -37,6 +38,8 @@ struct NodeState {
   // By Gpu::name: the containers that were ended for an overrun.
   std::map<std::string, std::uint64_t> overrun_stops;
   std::vector<ClaimedPart> claims;
+  // Empty outside Kubernetes.
+  Obstacles obstacles;
 };
 
 }  // namespace rocport::agent

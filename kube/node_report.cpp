@@ -34,6 +34,12 @@ unsigned report_gib(const Json& object, std::string_view key) {
   return gib;
 }
 
+// What later releases added is never a reason to refuse a report.
+std::uint32_t optional_number(const Json& object, std::string_view key) {
+  const Json& value = member(object, key);
+  return value.is_number_unsigned() && value <= UINT32_MAX ? value.get<std::uint32_t>() : 0;
+}
+
 Holder holder_named(const std::string& pod, std::string container) {
   const std::size_t slash = pod.find('/');
   return {slash == std::string::npos ? "" : pod.substr(0, slash), pod.substr(slash + 1), "", std::move(container)};
@@ -91,11 +97,19 @@ std::string text_of_report(const NodeReport& report, bool with_other_pods) {
                     {"pool", gpu.pool()},
                     {"total_gib", gpu.total_gib},
                     {"free_gib", gpu.free_gib()},
-                    {"healthy", gpu.healthy},
+                    // The first release knows no other way to keep shares off a GPU.
+                    {"healthy", gpu.healthy && gpu.offered},
                     {"holders", std::move(holders)}});
     if (gpu.replicas != 0) gpus.back()["replicas"] = gpu.replicas;
+    if (!gpu.offered) gpus.back()["offered"] = false;
+    if (!gpu.fault.empty()) gpus.back()["fault"] = gpu.fault;
+    if (!gpu.reason.empty()) gpus.back()["reason"] = gpu.reason;
   }
-  return dump_json({{"version", kReportVersion}, {"gpus", std::move(gpus)}});
+  Json root = {{"version", kReportVersion}, {"gpus", std::move(gpus)}};
+  if (report.dra) root["dra"] = true;
+  if (report.time != 0) root.update({{"time", report.time}, {"heartbeat_seconds", report.heartbeat_seconds}});
+  if (report.stopped) root["stopped"] = true;
+  return dump_json(root);
 }
 
 }  // namespace
@@ -114,6 +128,12 @@ std::uint64_t ReportedGpu::free_gib() const {
   return left;
 }
 
+bool NodeReport::is_stale(std::int64_t now) const {
+  // For the write to arrive, and for clocks that differ a little.
+  constexpr std::int64_t leeway = 10;
+  return stopped || (time != 0 && now - time > 2 * std::int64_t{heartbeat_seconds} + leeway);
+}
+
 std::string write_node_report(NodeReport report) {
   for (ReportedGpu& gpu : report.gpus) {
     std::ranges::sort(gpu.holders, {}, [](const Assignment& each) {
@@ -130,13 +150,20 @@ NodeReport read_node_report(std::string_view text) {
     fail("the annotation {} is not of version {}; run one release of rocport throughout the cluster", kReportAnnotation,
          kReportVersion);
   }
-  NodeReport report;
+  NodeReport report{.dra = member(root, "dra") == true,
+                    .time = optional_number(root, "time"),
+                    .heartbeat_seconds = optional_number(root, "heartbeat_seconds"),
+                    .stopped = member(root, "stopped") == true};
   for (const Json& entry : report_field(root, "gpus", Json::value_t::array)) {
     ReportedGpu gpu{.name = report_text(entry, "name"),
                     .model = report_text(entry, "model"),
                     .shared = report_text(entry, "pool") == "shared",
                     .total_gib = report_gib(entry, "total_gib"),
                     .healthy = report_field(entry, "healthy", Json::value_t::boolean)};
+    gpu.offered = member(entry, "offered") != false;
+    gpu.fault = text_member(entry, "fault");
+    gpu.reason = text_member(entry, "reason");
+    if (!gpu.offered) gpu.healthy = gpu.fault.empty();
     if (entry.contains("replicas") && !gpu.shared) gpu.replicas = report_gib(entry, "replicas");
     for (const Json& holder : report_field(entry, "holders", Json::value_t::array)) read_holder(holder, gpu);
     report.gpus.push_back(std::move(gpu));

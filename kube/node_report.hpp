@@ -27,6 +27,10 @@ struct ReportedGpu {
   unsigned replicas = 0;            // its time slices, if it is shared by time
   // With no admin access. A reader learns no number, and the container of the first user alone.
   std::vector<ClaimedPart> claims;
+  bool offered = true;  // not while the settings keep it back, or its card changes mode
+  std::string fault;    // the name of its fault; the first release did not tell
+  // Why no new pod can get it. One that is healthy and offered has a reason only if Kubernetes lacks it all the same.
+  std::string reason;
 
   std::string_view pool() const { return shared ? "shared" : replicas != 0 ? "sliced" : "whole"; }
   // Of holders and claims. One that is unknown counts as whole.
@@ -39,6 +43,17 @@ struct ReportedGpu {
 
 struct NodeReport {
   std::vector<ReportedGpu> gpus;
+  // Its GPUs are offered in ResourceSlices, not in the Node's allocatable resources.
+  bool dra = false;
+  // When the agent last knew all this to be so, in seconds since 1970. The first release did not tell: 0.
+  std::int64_t time = 0;
+  // How often an agent that is well renews the time.
+  unsigned heartbeat_seconds = 0;
+  // The agent has been stopped since.
+  bool stopped = false;
+
+  // Whether the agent has stopped, or has missed two heartbeats.
+  bool is_stale(std::int64_t now) const;
 
   bool operator==(const NodeReport&) const = default;
 };

@@ -88,7 +88,7 @@ NodeCapacity capacity_on(const kube::NodeReport& report, std::span<const Sharing
     }
     // The plugin offers none of its memory until the pods of its earlier pool have gone.
     const auto is_share = [](const Assignment& each) { return each.portion.is_memory(); };
-    if (!gpu.healthy || gpu.total_gib == 0 || !std::ranges::all_of(gpu.holders, is_share)) continue;
+    if (!gpu.healthy || !gpu.offered || gpu.total_gib == 0 || !std::ranges::all_of(gpu.holders, is_share)) continue;
     capacity.total_gib.push_back(gpu.total_gib);
     capacity.free_gib.push_back(gpu.total_gib - std::min<std::uint64_t>(gpu.total_gib, booked[index]));
   }

@@ -20,7 +20,7 @@ struct UnconfirmedDemand {
   bool admitted = false;  // it has a GPU already, but we do not know which
 };
 
-// A node's healthy shared GPUs, less those that pods still have whole or by time.
+// A node's shared GPUs that are healthy and on offer, less those that pods still have whole or by time.
 struct NodeCapacity {
   std::vector<std::uint64_t> total_gib;
   std::vector<std::uint64_t> free_gib;  // after the confirmed demands

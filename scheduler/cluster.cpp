@@ -14,6 +14,8 @@ void Cluster::set_report(const std::string& node, kube::NodeReport report) {
   const std::lock_guard lock(mutex_);
   Node& entry = nodes_[node];
   entry.seen = clock_;
+  // Most changes of a Node are the kubelet's, or the agent's heartbeats.
+  if (!report.gpus.empty() && report.gpus == entry.report.gpus) return;
   entry.report = std::move(report);
   refresh(node);
 }

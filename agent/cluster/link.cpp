@@ -1,10 +1,12 @@
 #include "agent/cluster/credentials.hpp"
+#include "agent/cluster/event_poster.hpp"
 #include "agent/cluster/node_publisher.hpp"
 #include "agent/cluster/pod_directory.hpp"
+#include "agent/cluster/report_keeper.hpp"
+#include "agent/cluster/supply_watch.hpp"
 #include "agent/cluster/usage_guard.hpp"
 #include "agent/cluster_link.hpp"
 #include "kube/kubelet/watch.hpp"
-#include "kube/node_report.hpp"
 #include "kube/usage_access.hpp"
 #include "node/daemon/service.hpp"
 
@@ -14,21 +16,6 @@ namespace {
 constexpr std::chrono::seconds kCredentialsInterval{30};
 // An answer without the init containers would end their holdings, so a new directory gets this long to fill.
 constexpr std::chrono::seconds kDirectoryWarmUp{3};
-
-kube::NodeReport report_of(const node::NodeSnapshot& node, const std::vector<Assignment>& pods,
-                           const std::vector<ClaimedPart>& claims) {
-  kube::NodeReport report;
-  for (const node::GpuStatus& each : node.gpus) {
-    kube::ReportedGpu& gpu = report.gpus.emplace_back(kube::ReportedGpu{
-        each.gpu.name, each.gpu.card->model, each.is_shared(), each.capacity.offered_gib, each.health.healthy()});
-    std::ranges::copy_if(pods, std::back_inserter(gpu.holders),
-                         [&](const Assignment& pod) { return pod.gpu == gpu.name; });
-    gpu.replicas = each.is_sliced() ? each.policy.replicas : 0;
-    std::ranges::copy_if(claims, std::back_inserter(gpu.claims),
-                         [&](const ClaimedPart& part) { return part.gpu == gpu.name && !part.admin_access; });
-  }
-  return report;
-}
 
 // An agent that has never been able to read the GPUs goes by those that the plugin has recorded. The ids of partitions
 // cannot be told from that, so their pods are known by their holding files alone.
@@ -52,7 +39,17 @@ class KubernetesLink : public ClusterLink {
             {options.usage_namespace, options.usage_account, options.pod_name, options.port})),
         tasks_(tasks),
         kubelet_(options.kubelet_folder),
-        publisher_(options, tasks) {}
+        supply_watch_(options.node_name),
+        reports_(std::chrono::seconds(options.heartbeat_seconds)),
+        publisher_(options, tasks),
+        events_(options, tasks) {}
+
+  ~KubernetesLink() override {
+    if (desired_.report.value_or("").empty()) return;
+    desired_.report = reports_.farewell();
+    publisher_.desire(desired_);
+    publisher_.flush();
+  }
 
   bool has_kubelet() override { return kubelet_.present(); }
 
@@ -71,33 +68,43 @@ class KubernetesLink : public ClusterLink {
     }
     const auto claiming = directory_ ? directory_->claiming_pods() : std::vector<kube::ClaimingPod>();
     std::optional<kube::Grants> granted;
-    tasks_.attempt("kubelet", [&] { granted = kubelet_.ask(names, live, claiming); });
+    const bool answers = tasks_.attempt("kubelet", [&] { granted = kubelet_.ask(names, live, claiming); });
+    supply_ = answers ? supply_watch_.look(node, kubelet_, names) : Supply{.kubelet_answers = false};
     tasks_.note_stall("checkpoint", kubelet_.has_stalled());
     if (!granted) return std::nullopt;
     for (auto& [uid, pod] : answer.pods) pod.needs_hook = kubelet_.is_served_by_cdi(uid);
     answer.assignments = std::move(granted->assignments);
-    answer.claims = claims_ = std::move(granted->claims);
+    answer.claims = std::move(granted->claims);
     // Before 1.34 the kubelet lists the GPUs of a pod that has ended until it is deleted, or another pod needs them.
     std::erase_if(answer.assignments, [&](const Assignment& each) {
       const auto pod = answer.pods.find(each.holder.pod_uid);
       return pod != answer.pods.end() && pod->second.ended;
     });
     answer.time = read_clocks();
+    answered_ms_ = answer.time.wall_ms;
     return answer;
   }
 
-  void publish(const node::NodeSnapshot& node, const std::optional<Labels>& labels,
-               const std::optional<std::vector<Assignment>>& pods) override {
-    DesiredNodeMetadata desired{.labels = labels, .usage_address = usage_address_, .has_gpus = !node.gpus.empty()};
-    if (node.gpus.empty() && labels) {
-      desired.report = "";
-    } else if (pods && node.settings && !node.gpus.empty()) {
-      desired.report = kube::write_node_report(report_of(node, *pods, claims_));
-    }
-    publisher_.desire(std::move(desired));
+  Obstacles obstacles(const node::NodeSnapshot& node) override {
+    return supply_ ? obstacles_of(node, *supply_) : Obstacles();
   }
 
-  void warn(PodWarning warning) override { publisher_.warn(std::move(warning)); }
+  void publish(const NodeState& state, std::int64_t read_ms, const std::optional<Labels>& labels,
+               const std::optional<std::vector<Assignment>>& pods) override {
+    const node::NodeSnapshot& node = *state.node;
+    desired_ = {.labels = labels, .usage_address = usage_address_, .has_gpus = !node.gpus.empty()};
+    if (desired_.has_gpus) {
+      desired_.condition = condition_of(node);
+      if (pods && node.settings) desired_.report = reports_.text_for(state, *pods, std::min(read_ms, answered_ms_));
+    } else if (labels) {
+      desired_.condition = HealthCondition();
+      desired_.report = "";
+    }
+    publisher_.desire(desired_);
+    events_.show(findings_of(node, state.tenants));
+  }
+
+  void post(Notice notice) override { events_.post(std::move(notice)); }
 
   std::string refuse_reader(const std::function<std::string_view(const char* name)>& header) override {
     const std::string_view token = header(kube::kUsageTokenHeader);
@@ -120,6 +127,7 @@ class KubernetesLink : public ClusterLink {
       credentials_due_ = Clock::now() + kCredentialsInterval;
       if (directory_ && access == access_) return;
       access_ = access;
+      supply_watch_.use_credentials(access);
       directory_.emplace(access, options_.node_name);
       directory_->wait_for_sync(kDirectoryWarmUp);
     } catch (const Error&) {
@@ -131,14 +139,18 @@ class KubernetesLink : public ClusterLink {
   const std::string usage_address_;
   Tasks& tasks_;
   kube::KubeletWatch kubelet_;
-  // Of the last answer.
-  std::vector<ClaimedPart> claims_;
+  std::int64_t answered_ms_ = 0;
+  SupplyWatch supply_watch_;
+  std::optional<Supply> supply_;
+  ReportKeeper reports_;
+  DesiredNode desired_;
   bool out_of_reach_ = false;
   kube::ApiAccess access_;
   Clock::time_point credentials_due_;
   std::optional<PodDirectory> directory_;
   std::mutex review_mutex_;
   NodePublisher publisher_;
+  EventPoster events_;
 };
 
 }  // namespace

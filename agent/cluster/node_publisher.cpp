@@ -16,33 +16,24 @@ namespace {
 
 // How long someone else's change to our keys, or a Node that was made anew, goes unmended.
 constexpr std::chrono::seconds kRereadInterval{30};
-constexpr std::size_t kMostWaitingEvents = 256;
+constexpr std::chrono::seconds kLongestFlush{2};
+constexpr std::string_view kConditionType = "AmdGpuUnhealthy";
 
-Json warning_event(const PodWarning& warning, const std::string& node_name) {
-  Json event;
-  event["metadata"]["generateName"] = warning.name_prefix;
-  Json& pod = event["involvedObject"];
-  pod["apiVersion"] = "v1";
-  pod["kind"] = "Pod";
-  pod["namespace"] = warning.holder.pod_namespace;
-  pod["name"] = warning.holder.pod;
-  pod["uid"] = warning.holder.pod_uid;
-  pod["fieldPath"] = fmt::format("spec.containers{{{}}}", warning.holder.container);
-  event["type"] = "Warning";
-  event["reason"] = warning.reason;
-  event["message"] = warning.message;
-  event["source"]["component"] = "rocport-agent";
-  event["source"]["host"] = node_name;
-  event["count"] = 1;
-  const std::string now = utc_now();
-  event["firstTimestamp"] = now;
-  event["lastTimestamp"] = now;
-  return event;
+const Json& own_condition(const Json& node) {
+  static const Json none;
+  for (const Json& each : member(member(node, "status"), "conditions")) {
+    if (text_member(each, "type") == kConditionType) return each;
+  }
+  return none;
+}
+
+std::string node_path(const std::string& name) {
+  return "/api/v1/nodes/" + kube::url_encoded(name);
 }
 
 }  // namespace
 
-Json node_patch(const Json& metadata, const DesiredNodeMetadata& desired) {
+Json node_patch(const Json& metadata, const DesiredNode& desired) {
   Json patch;
   if (desired.labels) {
     const Json& present = member(metadata, "labels");
@@ -64,6 +55,27 @@ Json node_patch(const Json& metadata, const DesiredNodeMetadata& desired) {
   return patch;
 }
 
+Json condition_patch(const Json& node, const HealthCondition& desired, const std::string& now) {
+  const Json& present = own_condition(node);
+  Json condition = {{"type", kConditionType}};
+  if (desired.reason.empty()) {
+    if (present.is_null()) return nullptr;
+    condition["$patch"] = "delete";
+  } else {
+    const std::string_view status = desired.unhealthy ? "True" : "False";
+    if (text_member(present, "status") != status) {
+      condition["lastTransitionTime"] = now;
+    } else if (text_member(present, "reason") == desired.reason && text_member(present, "message") == desired.message) {
+      return nullptr;
+    }
+    condition.update(
+        {{"status", status}, {"reason", desired.reason}, {"message", desired.message}, {"lastHeartbeatTime", now}});
+  }
+  Json patch;
+  patch["status"]["conditions"].push_back(std::move(condition));
+  return patch;
+}
+
 NodePublisher::NodePublisher(const ClusterOptions& options, Tasks& tasks)
     : options_(options), tasks_(tasks), thread_([this] { run(); }) {}
 
@@ -77,39 +89,39 @@ NodePublisher::~NodePublisher() {
   thread_.join();
 }
 
-void NodePublisher::desire(DesiredNodeMetadata desired) {
+void NodePublisher::desire(DesiredNode desired) {
   const std::scoped_lock lock(mutex_);
   if (desired == desired_) return;
   desired_ = std::move(desired);
   news_.notify_one();
 }
 
-void NodePublisher::warn(PodWarning warning) {
-  const std::scoped_lock lock(mutex_);
-  if (warnings_.size() == kMostWaitingEvents) warnings_.pop_front();
-  warnings_.push_back(std::move(warning));
-  news_.notify_one();
+void NodePublisher::flush() {
+  std::unique_lock lock(mutex_);
+  progress_.wait_for(lock, kLongestFlush, [&] { return !published_ || published_ == desired_; });
 }
 
 void NodePublisher::run() {
-  using Clock = std::chrono::steady_clock;
-  // Our Node's, as last seen; null when it is to be read again.
-  Json metadata;
+  // Ours, as last seen; null when it is to be read again.
+  Json node;
   Clock::time_point reread_at;
   BackOff pauses(std::chrono::seconds(1), std::chrono::seconds(8));
   std::unique_lock lock(mutex_);
   while (!stopping_) {
-    const DesiredNodeMetadata desired = desired_;
+    const DesiredNode desired = desired_;
     lock.unlock();
-    if (Clock::now() >= reread_at) metadata = nullptr;
-    if (metadata.is_null()) reread_at = Clock::now() + kRereadInterval;
-    const bool published = has_credentials(options_) && tasks_.attempt("node", [&] { publish(metadata, desired); });
-    if (published) send_events();
+    if (Clock::now() >= reread_at) node = nullptr;
+    if (node.is_null()) reread_at = Clock::now() + kRereadInterval;
+    const bool published = has_credentials(options_) && tasks_.attempt("node", [&] { publish(node, desired); });
+    const bool complete = published && (!desired.condition || keep_condition(node, *desired.condition));
     if (published && desired.has_gpus) join_roster();
     lock.lock();
+    published_ = published ? std::optional(desired) : std::nullopt;
+    progress_.notify_one();
+    if (complete) pauses.reset();
     if (published) {
-      pauses.reset();
-      news_.wait_until(lock, reread_at, [&] { return stopping_ || desired != desired_ || !warnings_.empty(); });
+      if (!complete) reread_at = std::min(reread_at, Clock::now() + pauses.next());
+      news_.wait_until(lock, reread_at, [&] { return stopping_ || desired != desired_; });
     } else {
       // The kubeconfig itself may be what is wrong, and be mended meanwhile.
       client_.reset();
@@ -126,16 +138,16 @@ std::shared_ptr<kube::ApiClient> NodePublisher::connect() {
   return client_;
 }
 
-void NodePublisher::publish(Json& metadata, const DesiredNodeMetadata& desired) {
-  const std::string path = "/api/v1/nodes/" + kube::url_encoded(options_.node_name);
+void NodePublisher::publish(Json& node, const DesiredNode& desired) {
+  const std::string path = node_path(options_.node_name);
   const auto client = connect();
   try {
-    if (metadata.is_null()) metadata = member(client->get(path), "metadata");
+    if (node.is_null()) node = client->get(path);
     // The answer to a patch may show stale labels that had come since the last look.
     for (int round = 0; round < 2; ++round) {
-      const Json patch = node_patch(metadata, desired);
+      const Json patch = node_patch(member(node, "metadata"), desired);
       if (patch.is_null()) return;
-      metadata = member(client->patch(path, patch), "metadata");
+      node = client->patch(path, patch);
       const std::size_t labels = member(member(patch, "metadata"), "labels").size();
       if (labels != 0) log_event("changed {} labels of node {}", labels, options_.node_name);
     }
@@ -145,16 +157,29 @@ void NodePublisher::publish(Json& metadata, const DesiredNodeMetadata& desired) 
   }
 }
 
-// An event that cannot be sent is dropped: a trouble that lasts is told again.
-void NodePublisher::send_events() {
-  std::unique_lock lock(mutex_);
-  const std::deque<PodWarning> warnings = std::exchange(warnings_, {});
-  lock.unlock();
-  for (const PodWarning& warning : warnings) {
-    const std::string path =
-        fmt::format("/api/v1/namespaces/{}/events", kube::url_encoded(warning.holder.pod_namespace));
-    tasks_.attempt("events", [&] { connect()->create(path, warning_event(warning, options_.node_name)); });
+// False if it is to be tried again soon.
+bool NodePublisher::keep_condition(Json& node, const HealthCondition& desired) {
+  const std::string reset = condition_reason(Fault::lasting_reset);
+  if (!desired.unhealthy && text_member(own_condition(node), "reason") == reset &&
+      Clock::now() < started_ + kResetRediscovery) {
+    return false;
   }
+  if (Clock::now() < condition_due_) return true;
+  return tasks_.attempt("condition", [&] {
+    const Json patch = condition_patch(node, desired, utc_now());
+    if (patch.is_null()) return;
+    try {
+      node = connect()->patch_by_key(node_path(options_.node_name) + "/status", patch);
+      if (condition_refusal_.clear()) log_event("the node has its condition {} now", kConditionType);
+    } catch (const kube::ApiError& error) {
+      // The accounts of earlier releases lack the right, and all else works without it.
+      if (error.status() != 403) throw;
+      condition_due_ = Clock::now() + kRereadInterval / 2;
+      condition_refusal_.say(
+          fmt::format("doing without the node's condition {}; allow the agent to patch nodes/status: {}",
+                      kConditionType, error.reason()));
+    }
+  });
 }
 
 void NodePublisher::join_roster() {

@@ -225,6 +225,11 @@ void add_gpu(Exposition& out, const node::GpuStatus& gpu, const NodeState& state
   out.add({"gpu_healthy", "1 if the GPU is healthy, else 0 with a reason."},
           with(own, {{"reason", std::string(gpu.health.healthy() ? "" : fault_name(gpu.health.fault))}}),
           gpu.health.healthy());
+  if (const auto obstacle = state.obstacles.find(gpu.gpu.name); obstacle != state.obstacles.end()) {
+    out.add(
+        {"gpu_allocatable", "1 if the kubelet or the DRA driver can hand the GPU out, whether a pod has it or not."},
+        own, obstacle->second.empty());
+  }
   out.add({"gpu_containers", "Containers that hold the GPU or a share of it."}, own, tenants);
   add_bookings(out, own, gpu, state);
   out.add({"gpu_memory_used_bytes", "Memory that compute processes hold, in containers or not."}, own,

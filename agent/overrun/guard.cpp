@@ -89,7 +89,7 @@ class OverrunGuard::Sampler {
 OverrunGuard::OverrunGuard(const HostPaths& paths, Tasks& tasks)
     : tasks_(tasks), sampler_(std::make_shared<Sampler>(paths)) {}
 
-std::vector<PodWarning> OverrunGuard::look(Round round) {
+std::vector<Notice> OverrunGuard::look(Round round) {
   const bool wanted = round.node->settings && wants_stops(*round.node->settings);
   // One more sample forgets the graces.
   if (!std::exchange(was_wanted_, wanted) && !wanted && !errand_.is_outstanding()) return {};
@@ -110,7 +110,7 @@ std::vector<PodWarning> OverrunGuard::look(Round round) {
   }
   tasks_.note_stall("overrun", errand_.has_stalled());
 
-  std::vector<PodWarning> warnings;
+  std::vector<Notice> warnings;
   for (const Overrun& overrun : outcome.stopped) {
     ++stops_[overrun.gpu];
     warnings.push_back({overrun.holder, "rocport-stopped-", "GpuMemoryOverrunStopped",

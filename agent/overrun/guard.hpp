@@ -31,7 +31,7 @@ class OverrunGuard {
   OverrunGuard(const HostPaths& paths, Tasks& tasks);
 
   // Takes a sample, and returns a warning for each container that it has ended.
-  std::vector<PodWarning> look(Round round);
+  std::vector<Notice> look(Round round);
   // By Gpu::name.
   const std::map<std::string, std::uint64_t>& stops() const { return stops_; }
 

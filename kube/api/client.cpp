@@ -267,6 +267,13 @@ Json ApiClient::patch(const std::string& path, const Json& changes) {
       {.method = "PATCH", .path = path, .body = dump_json(changes), .content_type = "application/merge-patch+json"});
 }
 
+Json ApiClient::patch_by_key(const std::string& path, const Json& changes) {
+  return transport_->fetch({.method = "PATCH",
+                            .path = path,
+                            .body = dump_json(changes),
+                            .content_type = "application/strategic-merge-patch+json"});
+}
+
 void ApiClient::watch(const std::string& path, std::string& version, std::chrono::seconds duration,
                       const std::function<void(std::string_view type, const Json& object)>& on_change) {
   const auto on_line = [&](std::string_view line) {

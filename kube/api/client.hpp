@@ -49,6 +49,8 @@ class ApiClient {
   bool remove(const std::string& path);
   // A JSON merge patch: null removes a key.
   Json patch(const std::string& path, const Json& changes);
+  // A strategic merge patch, which changes only the named entries of a list such as a Node's conditions.
+  Json patch_by_key(const std::string& path, const Json& changes);
 
   // Passes on each change after `version` (ADDED, MODIFIED or DELETED) until the server ends the watch, at the latest
   // after `duration`. `version` follows along, so that the next watch goes on from there, even after an error.

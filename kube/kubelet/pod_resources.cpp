@@ -78,4 +78,17 @@ PodListing PodResources::list() {
   return listing;
 }
 
+std::optional<std::vector<std::string>> PodResources::allocatable_ids() {
+  if (!connection_) return std::nullopt;
+  grpc::ClientContext context;
+  context.set_deadline(std::chrono::system_clock::now() + std::chrono::seconds(1));
+  v1::AllocatableResponse response;
+  if (!connection_->stub->GetAllocatableResources(&context, {}, &response).ok()) return std::nullopt;
+  std::vector<std::string> ids;
+  for (const v1::Devices& devices : response.devices()) {
+    if (devices.resource().starts_with("amd.com/")) ids.insert(ids.end(), devices.ids().begin(), devices.ids().end());
+  }
+  return ids;
+}
+
 }  // namespace rocport::kube

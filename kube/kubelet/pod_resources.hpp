@@ -45,6 +45,8 @@ class PodResources {
 
   // Fails if the kubelet does not answer within two seconds.
   PodListing list();
+  // The ids of amd.com resources that it can grant, or has granted. Call it after list(). Nothing if it does not tell.
+  std::optional<std::vector<std::string>> allocatable_ids();
 
  private:
   struct Connection;

@@ -161,6 +161,17 @@ std::optional<Grants> KubeletWatch::ask(const GpuNames& gpus, const LivePods& li
   return Grants{lag_.settled(believed_.assignments, checkpoint_.uids, now), believed_.claims};
 }
 
+std::optional<std::set<std::string>> KubeletWatch::allocatable_gpus(const GpuNames& gpus) {
+  const auto ids = resources_ ? resources_->allocatable_ids() : std::nullopt;
+  if (!ids) return std::nullopt;
+  std::set<std::string> names;
+  if (ids->empty()) return names;
+  for (const Assignment& each : assignments_of({{Holder(), {ids->begin(), ids->end()}}}, {}, gpus)) {
+    names.insert(each.gpu);
+  }
+  return names;
+}
+
 // The records are read after the listing, since the driver writes one before the kubelet lists its devices.
 std::vector<ClaimedPart> KubeletWatch::follow_claims(const PodListing& listing, const GpuNames& gpus,
                                                      const std::vector<ClaimingPod>& claiming) {

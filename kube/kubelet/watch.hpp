@@ -82,6 +82,8 @@ class KubeletWatch {
 
   // Fails while the kubelet does not answer, and gives nothing while its answer is not yet to be believed.
   std::optional<Grants> ask(const GpuNames& gpus, const LivePods& live, const std::vector<ClaimingPod>& claiming);
+  // The stable names of the GPUs of which it can grant anything. Nothing if it does not tell.
+  std::optional<std::set<std::string>> allocatable_gpus(const GpuNames& gpus);
   bool is_served_by_cdi(const std::string& pod_uid) const { return checkpoint_.served_by_cdi.contains(pod_uid); }
   // Whether reading the checkpoint, or the records of claims, hangs. Answers then lack UIDs, or new claims' portions.
   bool has_stalled() const { return reading_.has_stalled() || reading_records_.has_stalled(); }

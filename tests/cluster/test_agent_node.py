@@ -1,15 +1,18 @@
-"""rocport-agent against the real API server: its Node's labels and annotation, and events."""
+"""rocport-agent against the real API server: its Node's labels, annotation and condition, and events."""
 
+import contextlib
 import json
 
 import pytest
 
 from lab.agent import Agent
+from lab.api_proxy import ApiProxy
 from lab.bundles import SETTINGS
 from lab.control_plane import PORT, ControlPlane, kubernetes_host
 from lab.host import wait_for
-from lab.machine import GIB, Card, Machine, no_driver, reference
-from lab.pod_resources import Grant, PodResources, hold_memory, share, start_process
+from lab.machine import GIB, Card, Machine, no_driver, partitioned, reference
+from lab.node_health import condition, described_events, health_events, overview, taken_away
+from lab.pod_resources import Grant, PodResources, hold_memory, share, start_process, time_slices
 
 FIRST, SECOND = "pci-0000-3d-00.0", "pci-0000-da-00.0"
 FOREIGN = {"amd.com/gpu.reserved-for": "research", "amd.com/gpu": "true", "team": "a"}
@@ -41,6 +44,7 @@ def start(cluster):
         agents.append(Agent(cluster.host, *flags, **more))
         return agents[-1]
 
+    cluster.host.sh("rm -rf /run/rocport /run/rocport-node /var/lib/rocport")
     cluster.host.set_machine(reference())
     yield start
     assert [agent.daemon.stop() for agent in agents] == [0] * len(agents)
@@ -48,6 +52,14 @@ def start(cluster):
 
 def add_node(cluster, name, labels=None):
     return cluster.request("POST", "/api/v1/nodes", {"metadata": {"name": name, "labels": labels}})
+
+
+def bound(cluster, node, grant):
+    """Makes the grant's pod."""
+    grant.uid = cluster.request("POST", "/api/v1/namespaces/default/pods", {
+        "metadata": {"name": grant.pod},
+        "spec": {"nodeName": node, "containers": [{"name": "main", "image": "a"}]}})["metadata"]["uid"]
+    return grant
 
 
 def metadata(cluster, name):
@@ -88,6 +100,13 @@ def test_a_service_account_with_the_least_rights_waits_for_its_node(cluster, sta
     wait_for_label(cluster, "late", "amd.com/gpu.gfx-target")
     agent.wait_for_value(1, "agent_task_up", task="node")
 
+    # It has the rights of the last release, which set no condition.
+    with taken_away(cluster.host, 128):
+        agent.hurry()
+        wait_for(lambda: health_events(cluster, "late") == ["GpuUnhealthy"], "the event")
+    assert agent.daemon.log().count("allow the agent to patch nodes/status") == 1 and not condition(cluster, "late")
+    assert agent.scrape().value("agent_task_up", task="condition") == 1
+
 
 def test_with_no_flag_it_finds_a_token_kubeconfig_and_its_name(cluster, start):
     add_node(cluster, "lab")
@@ -125,9 +144,8 @@ def test_the_annotation_follows_admissions_and_releases(cluster, start):
 
 def test_an_overrun_is_one_event_on_its_pod(cluster, start):
     add_node(cluster, "shared")
-    pod = cluster.request("POST", "/api/v1/namespaces/default/pods", {
-        "metadata": {"name": "greedy"}, "spec": {"nodeName": "shared", "containers": [{"name": "main", "image": "a"}]}})
-    greedy, exact = share("greedy", SECOND, range(1), uid=pod["metadata"]["uid"]), share("exact", SECOND, range(1, 4))
+    greedy = bound(cluster, "shared", share("greedy", SECOND, range(1)))
+    exact = share("exact", SECOND, range(1, 4))
     device = cluster.host.machine.devices()[1]
     hold_memory(cluster.host, start_process(cluster.host, exact), device, 3 * GIB)
     with PodResources(cluster.host, [greedy, exact]) as kubelet:
@@ -139,3 +157,108 @@ def test_an_overrun_is_one_event_on_its_pod(cluster, start):
     [event] = cluster.request("GET", "/api/v1/events?fieldSelector=reason=GpuMemoryOverrun")["items"]
     assert event["type"] == "Warning"
     assert f"uses 5.00 GiB of {SECOND} but booked 1 GiB" in cluster.kubectl("describe", "pod", "greedy").stdout
+
+
+def test_a_fault_and_its_end_show_on_the_node_and_on_each_pod_of_that_gpu(cluster, start):
+    theirs = [{"type": kind, "status": "True", "reason": "Theirs"} for kind in ("Ready", "KernelDeadlock")]
+    cluster.request("POST", "/api/v1/nodes", {"metadata": {"name": "ill"}, "status": {"conditions": theirs}})
+    before = cluster.request("GET", "/api/v1/nodes/ill")["status"]["conditions"]
+    affected = [Grant("whole", ["0000:da:00.0"]), share("share", SECOND, range(2)), time_slices("slice", [SECOND], 0, 2),
+                Grant("claim", [], claims={"gpu": [SECOND]})]
+    grants = [bound(cluster, "ill", grant) for grant in (*affected, Grant("other", ["0000:3d:00.0"]))]
+    with PodResources(cluster.host, grants):
+        agent = start(node="ill")
+        assert wait_for(lambda: condition(cluster, "ill"), "the condition")["status"] == "False"
+        with taken_away(cluster.host, 129):
+            agent.hurry()
+            for name in "ill", *(grant.pod for grant in affected):
+                wait_for(lambda: health_events(cluster, name) == ["GpuUnhealthy"], f"the event on {name}")
+            wait_for(lambda: condition(cluster, "ill")["status"] == "True", "the condition")
+            found = condition(cluster, "ill")
+            assert found["reason"] == "Vanished" and found["message"].startswith(f"GPU {SECOND} is unhealthy: it has van")
+        agent.hurry()
+        wait_for(lambda: health_events(cluster, "whole") == ["GpuUnhealthy", "GpuHealthy"], "the recovery")
+        wait_for(lambda: condition(cluster, "ill")["status"] == "False", "the condition to end")
+    for target in "node/ill", "pod/whole", "pod/claim":
+        assert described_events(cluster, target)[0] == f"Warning GpuUnhealthy {found['message']}"
+    assert described_events(cluster, "node/ill")[1:] == [f"Normal GpuHealthy GPU {SECOND} is healthy again"]
+    assert health_events(cluster, "other") == []
+    after = cluster.request("GET", "/api/v1/nodes/ill")["status"]["conditions"]
+    assert [each for each in after if each["reason"] == "Theirs"] == before
+
+
+def test_64_partitions_make_an_event_for_each_card_and_a_restart_makes_none(cluster, start):
+    machine = partitioned()
+    for card in machine.cards:
+        card.files["ras/umc_err_count"] = "ue: 2\nce: 0"
+    cluster.host.set_machine(machine)
+    add_node(cluster, "split")
+    first = start(node="split")
+    wait_for(lambda: cluster.host.read("/var/lib/rocport/health-events.json"), "the events to be posted")
+    before = wait_for(lambda: condition(cluster, "split"), "the condition")
+    assert before["reason"] == "UncorrectableErrors" and "all 8 partitions of GPU pci-0000-10-00.0" in before["message"]
+    first.daemon.stop()
+    cluster.request("PATCH", "/api/v1/nodes/split/status", {"status": {"conditions": [
+        before := before | {"lastHeartbeatTime": "2020-01-01T00:00:00Z", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}})
+    # Events go out in order, so this pod's comes after any repeat.
+    with PodResources(cluster.host, [bound(cluster, "split", Grant("newcomer", ["0000:80:00.0"]))]):
+        second = start(node="split")
+        wait_for(lambda: health_events(cluster, "newcomer"), "the new pod's event")
+        second.wait_for_value(1, "agent_task_up", task="condition")
+    assert health_events(cluster, "split") == ["GpuUnhealthy"] * 8 and condition(cluster, "split") == before
+
+    cluster.host.set_machine(no_driver())
+    second.daemon.stop()
+    cluster.host.sh("rm -r /run/rocport-node")
+    start(node="split")
+    wait_for(lambda: not condition(cluster, "split"), "a node with no GPU to lose the condition")
+
+
+def test_what_happens_during_an_outage_is_posted_after_it_and_once(cluster, start):
+    def lose_first_answer(method, path, body):
+        if path.endswith("/events") and not lost:
+            lost.append(body)
+            raise ConnectionError
+        return body
+
+    add_node(cluster, "cut-off")
+    lost = []
+    grant = bound(cluster, "cut-off", Grant("patient", ["0000:3d:00.0"]))
+    with contextlib.closing(ApiProxy(cluster, cluster.host)) as api, PodResources(cluster.host) as kubelet:
+        api.down, api.rewrite_answer = True, lose_first_answer
+        # With no checkpoint the agent has to ask for the pod's UID.
+        kubelet.list_only([grant])
+        cluster.host.write("/etc/proxy.conf", api.kubeconfig)
+        agent = start("--kubeconfig=/etc/proxy.conf", "--node-name=cut-off")
+        with taken_away(cluster.host, 128):
+            agent.hurry()
+            agent.wait_for_value(0, "agent_task_up", task="events")
+        agent.hurry()
+        agent.wait_for_value(1, "gpu_healthy", gpu=FIRST)
+        api.down = False
+        agent.wait_for_value(1, "agent_task_up", task="events")
+        for name in "cut-off", "patient":
+            wait_for(lambda: health_events(cluster, name) == ["GpuUnhealthy", "GpuHealthy"], f"the events on {name}")
+        assert lost and len(described_events(cluster, "pod/patient")) == 2
+        agent.daemon.stop()
+
+
+def test_the_report_tells_what_the_kubelet_lacks_and_whether_its_agent_lives(cluster, start):
+    def report():
+        return json.loads(metadata(cluster, "beating")["annotations"].get("rocport/gpus", "{}"))
+
+    cluster.request("POST", "/api/v1/nodes", {"metadata": {"name": "beating"}, "status": {
+        "capacity": {"amd.com/gpu": "1", "amd.com/gpu-mem": "16"}}})
+    with PodResources(cluster.host) as kubelet:
+        kubelet.allocatable = [f"{SECOND}_gib3"]
+        agent = start("--heartbeat=1", node="beating")
+        metrics = agent.wait_for_value(0, "gpu_allocatable", gpu=FIRST, pci_address="0000:3d:00.0")
+        assert metrics.value("gpu_allocatable", gpu=SECOND) == 1
+        first = wait_for(report, "the report")
+        wait_for(lambda: report()["time"] > first["time"], "a heartbeat")
+        [node] = overview(cluster, "beating")["nodes"]
+        assert [(gpu["status"], gpu.get("reason")) for gpu in node["gpus"]] == [
+            ("unavailable", "rocport-plugin is down, or stands by"), ("healthy", None)]
+        agent.daemon.stop()
+    [node] = overview(cluster, "beating")["nodes"]
+    assert node["stale"] and node["notes"][0].startswith("rocport-agent has been stopped")

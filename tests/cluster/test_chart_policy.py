@@ -11,6 +11,7 @@ from lab.control_plane import NEWEST, OLDEST, ControlPlane, kubernetes_host
 from lab.dra import USE_DRA
 from lab.host import REPOSITORY, wait_for
 from lab.machine import no_driver, partitioned
+from lab.node_health import condition, described_events, taken_away
 
 # As docs/kubernetes.md has them.
 FLAGS_FOR_OLDEST = ("--feature-gates=ValidatingAdmissionPolicy=true,ServiceAccountTokenJTI=true,"
@@ -18,6 +19,8 @@ FLAGS_FOR_OLDEST = ("--feature-gates=ValidatingAdmissionPolicy=true,ServiceAccou
 OWNER = {"apiVersion": "v1", "kind": "Namespace", "name": "gone", "uid": "1"}
 THEIRS = {"labels": {"team": "a", "amd.com/gpu.reserved-for": "b"}, "annotations": {"note": "c"},
           "finalizers": ["example.com/keep"]}
+THEIR_STATUS = {"conditions": [{"type": "Ready", "status": "True"}, {"type": "DiskPressure", "status": "False"}],
+                "capacity": {"amd.com/gpu": "2"}, "addresses": [{"type": "InternalIP", "address": "10.0.2.11"}]}
 
 
 @pytest.fixture(scope="module", params=[OLDEST, NEWEST])
@@ -31,7 +34,7 @@ def plane(request):
         assert (to_dra.returncode == 0 if request.param == NEWEST else
                 "needs the API resource.k8s.io/v1" in to_dra.stderr)
         for metadata in {"name": "own", **THEIRS}, {"name": "other"}:
-            plane.request("POST", "/api/v1/nodes", {"metadata": metadata})
+            plane.request("POST", "/api/v1/nodes", {"metadata": metadata, "status": THEIR_STATUS})
         plane.request("POST", "/api/v1/namespaces/rocport/pods", {"metadata": {"name": "agent"}, "spec": {
             "nodeName": "own", "serviceAccountName": "rocport-node", "containers": [{"name": "a", "image": "a"}]}})
         token = plane.kubectl("create", "token", "rocport-node", "--namespace=rocport", "--bound-object-kind=Pod",
@@ -61,6 +64,35 @@ def test_what_is_not_ours_cannot_be_added_changed_or_removed(plane):
         assert f"only its own {field}" in said or f"a node's {field}" in said, (field, value, said)
 
 
+def test_of_a_status_only_its_own_condition_on_its_own_node_can_change(plane):
+    def said(patch, node="own"):
+        return as_agent(plane, "patch", "node", node, "--subresource=status", f"--patch={json.dumps(patch)}").stderr
+
+    def conditions(*entries):
+        return {"status": {"conditions": entries}}
+
+    ours = {"type": "AmdGpuUnhealthy", "status": "True"}
+    assert said(conditions(ours)) == ""
+    assert "only the node that it runs on" in said(conditions(ours), "other")
+    assert "only its own labels" in said({"metadata": {"labels": {"team": "b"}}})
+    for patch in (conditions(ours, {"type": "Ready", "status": "False"}), conditions({"type": "New", "status": "True"}),
+                  conditions({"type": "Ready", "$patch": "delete"})):
+        assert "only its own condition" in said(patch), patch
+    for status in {"capacity": {"amd.com/gpu": "9"}}, {"addresses": None}, {"volumesInUse": ["a"]}:
+        assert "nothing of a node's status" in said({"status": status}), status
+
+
+def test_it_may_post_events_only_from_its_own_node_and_on_no_other(plane):
+    def said(kind, name, host):
+        return as_agent(plane, "create", "--filename=-", "--validate=false", stdin=json.dumps({
+            "apiVersion": "v1", "kind": "Event", "metadata": {"name": "a"}, "source": {"host": host},
+            "involvedObject": {"kind": kind, "name": name, "namespace": "" if kind == "Node" else "default"}})).stderr
+
+    wait_for(lambda: "only from the node" in said("Node", "other", "other"), "the events' policy")
+    assert "its own node" in said("Node", "other", "own") and "only on pods" in said("Service", "own", "own")
+    assert said("Pod", "a", "own") == ""
+
+
 def test_every_kind_of_label_that_the_agent_knows_is_allowed(plane):
     source = (REPOSITORY / "agent/labels/labels.cpp").read_text()
     kinds = re.findall(r'"([a-z-]+)"', source[source.index("kCountedKinds ="):source.index("bool is_alphanumeric")])
@@ -77,6 +109,10 @@ def test_the_agent_itself_can_do_its_work(plane):
     agent = Agent(plane.host, "--kubeconfig=/run/agent.conf", "--node-name=own")
     agent.wait_for_value(1, "agent_task_up", task="roster")
     wait_for(lambda: "amd.com/gpu.vram" in metadata()["labels"] and "rocport/usage" in metadata()["annotations"], "it")
+    with taken_away(plane.host, 128):
+        agent.hurry()
+        wait_for(lambda: condition(plane, "own").get("reason") == "Vanished", "the condition")
+        wait_for(lambda: described_events(plane, "node/own"), "the event")
     plane.host.set_machine(no_driver())
     wait_for(lambda: metadata()["labels"] == THEIRS["labels"], "our labels to go")
     assert agent.daemon.stop() == 0

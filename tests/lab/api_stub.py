@@ -21,7 +21,8 @@ class ApiStub:
     """Lists, watches, gets, binds and patches nodes. Pods appear in lists and watches only once they are bound."""
 
     def __init__(self, host: Host) -> None:
-        self.objects: dict[str, dict[str, Object]] = {"nodes": {}, "pods": {}, "namespaces": {}, "configmaps": {}}
+        self.objects: dict[str, dict[str, Object]] = {"nodes": {}, "pods": {}, "namespaces": {}, "configmaps": {},
+                                                      "events": {}}
         self.requests: list[str] = []
         # Empty lets everyone in.
         self.token = "first"
@@ -109,8 +110,8 @@ class ApiStub:
         if parts[0] == "nodes":
             node = self.objects["nodes"][parts[1]]
             return 200, json.dumps(self.put("nodes", _patched(node, json.loads(body))) if body else node).encode()
-        if parts[-1] == "configmaps":
-            return 201, json.dumps(self.put("configmaps", json.loads(body), announce=False)).encode()
+        if parts[-1] in ("configmaps", "events"):
+            return 201, json.dumps(self.put(parts[-1], json.loads(body), announce=False)).encode()
         pod = self.objects["pods"].get(parts[3])
         if pod is None:
             return 404, b'{"message": "no such pod"}'

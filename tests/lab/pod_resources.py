@@ -73,6 +73,8 @@ class PodResources:
         self._host = host
         self._root = root
         self._calls = 0
+        # The ids that a device plugin has listed as healthy.
+        self.allocatable = [card.address for card in host.machine.cards]
         # Clear it to make calls hang.
         self.answering = threading.Event()
         self.answering.set()
@@ -88,7 +90,8 @@ class PodResources:
     def start(self) -> None:
         socket = self._host.path(f"{self._root}/pod-resources/kubelet.sock")
         socket.parent.mkdir(parents=True, exist_ok=True)
-        methods = {"List": grpc.unary_unary_rpc_method_handler(self._list)}
+        methods = {"List": grpc.unary_unary_rpc_method_handler(self._list),
+                   "GetAllocatableResources": grpc.unary_unary_rpc_method_handler(self._list_allocatable)}
         self._server = grpc.server(ThreadPoolExecutor(4),
                                    [grpc.method_handlers_generic_handler("v1.PodResourcesLister", methods)])
         self._server.add_insecure_port(f"unix:{socket}")
@@ -117,6 +120,9 @@ class PodResources:
         self._calls += 1
         self.answering.wait()
         return self._answer
+
+    def _list_allocatable(self, *_: object) -> bytes:
+        return b"".join(_field(1, _field(1, "amd.com/gpu") + _field(2, each)) for each in self.allocatable)
 
 
 def hold_memory(host: Host, pid: int | str, device: Device, size: int) -> None:

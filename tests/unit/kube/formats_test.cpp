@@ -70,6 +70,24 @@ TEST_CASE("a node report keeps each portion as it was granted, and has a claim a
   CHECK(write_node_report(report).size() < 4096);
 }
 
+TEST_CASE("a GPU that is not offered is unhealthy to the first release, and to no later one") {
+  const NodeReport report{.gpus = {{.name = "back", .offered = false, .reason = "why"},
+                                   {.name = "both", .healthy = false, .offered = false, .fault = "vanished"}},
+                          .dra = true,
+                          .time = 1000,
+                          .heartbeat_seconds = 60,
+                          .stopped = true};
+  CHECK(!contains(write_node_report(report), R"("healthy":true)"));
+  CHECK(read_node_report(write_node_report(report)) == report);
+}
+
+TEST_CASE("a node report is stale once its agent has stopped or has missed two heartbeats") {
+  CHECK(!NodeReport{.time = 1000, .heartbeat_seconds = 60}.is_stale(1125));
+  CHECK(NodeReport{.time = 1000, .heartbeat_seconds = 60}.is_stale(1140));
+  CHECK(NodeReport{.time = 1000, .heartbeat_seconds = 60, .stopped = true}.is_stale(1000));
+  CHECK(!read_node_report(R"({"version":1,"gpus":[],"time":"soon","heartbeat_seconds":-1})").is_stale(1140));
+}
+
 TEST_CASE("a node report that cannot be trusted is refused") {
   const auto with_total = [](const std::string& total) {
     return read_node_report(R"({"version":1,"new":0,"gpus":[{"name":"g","model":"m","pool":"shared","healthy":true,)"

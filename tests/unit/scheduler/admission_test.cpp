@@ -278,5 +278,20 @@ TEST_CASE("a filter that arrives just before the news of a pod's end gets its ro
   CHECK(answer.get().front() == Fit::kFits);
 }
 
+TEST_CASE("a GPU that is not offered holds no share") {
+  Cluster cluster;
+  kube::NodeReport report{{{.name = "g", .shared = true, .total_gib = 16}}};
+  for (const bool offered : {true, false, true}) {
+    report.gpus[0].offered = offered;
+    cluster.set_report("node", report);
+    // A heartbeat changes nothing, but shows that the node is still there.
+    const Cluster::Generation listed = cluster.now();
+    ++report.time;
+    cluster.set_report("node", report);
+    cluster.drop_reports_before(listed);
+    CHECK(cluster.fits(pod_of("pod", {app(1)}), kTheNode).front() == (offered ? Fit::kFits : Fit::kNoGpu));
+  }
+}
+
 }  // namespace
 }  // namespace rocport::scheduler

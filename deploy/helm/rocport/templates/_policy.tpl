@@ -33,3 +33,10 @@ spec:
     - name: is-the-agent
       expression: request.userInfo.username == "system:serviceaccount:{{ $root.Release.Namespace }}:{{ $name }}-node"
 {{- end }}
+
+{{/* CEL for whether a name is that of the token's node. Takes (list $ EXPRESSION). */}}
+{{- define "rocport.isOwnNode" -}}
+{{- /* A pod's token names its node from 1.30, and before that only behind a feature gate. */}}
+{{- $unnamed := ternary (last .) "" (semverCompare "<1.30.0-0" (first .).Capabilities.KubeVersion.Version) }}
+{{- printf `%s in request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue([%s])` (last .) $unnamed | toJson }}
+{{- end }}

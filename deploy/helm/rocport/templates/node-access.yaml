@@ -9,7 +9,9 @@ metadata:
 rules:
   # Labels, and the annotation that the extender reads.
   - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
-  # An event on a pod that uses more than its share, or cannot use its GPU.
+  # The condition AmdGpuUnhealthy.
+  - {apiGroups: [""], resources: [nodes/status], verbs: [get, patch]}
+  # Events on a GPU's health, and on a pod that uses more than its share or cannot use its GPU.
   - {apiGroups: [""], resources: [events], verbs: [create]}
   # For bills: labels, images, init containers, and whether a container has started.
   - {apiGroups: [""], resources: [pods, namespaces], verbs: [list, watch]}
@@ -33,7 +35,7 @@ rules:
 {{- if include "rocport.policyVersion" . }}
 ---
 # RBAC cannot say "its own keys on its own node", and NodeRestriction holds only kubelets.
-{{ include "rocport.policy" (list $ "node" `{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes]}`) }}
+{{ include "rocport.policy" (list $ "node" `{apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [nodes, nodes/status]}`) }}
   variables:
     {{- range $map := list "labels" "annotations" }}
     - {name: old_{{ $map }}, expression: "oldObject.metadata.?{{ $map }}.orValue({})"}
@@ -44,11 +46,10 @@ rules:
         variables.new_{{ $map }}.filter(key, !(key in variables.old_{{ $map }}) ||
           variables.old_{{ $map }}[key] != variables.new_{{ $map }}[key])
     {{- end }}
+    - {name: old_status, expression: "dyn(oldObject).?status.orValue({})"}
+    - {name: new_status, expression: "dyn(object).?status.orValue({})"}
   validations:
-    {{- /* A pod's token names its node from 1.30, and before that only behind a feature gate. */}}
-    - expression: >-
-        object.metadata.name in request.userInfo.?extra[?"authentication.kubernetes.io/node-name"].orValue(
-          [{{ if semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version }}object.metadata.name{{ end }}])
+    - expression: {{ include "rocport.isOwnNode" (list $ "object.metadata.name") }}
       message: the agent may change only the node that it runs on
     - expression: object.spec == oldObject.spec
       message: the agent may not change a node's spec
@@ -64,5 +65,23 @@ rules:
       message: the agent may change only its own labels
     - expression: variables.changed_annotations.all(key, key in ["rocport/gpus", "rocport/usage"])
       message: the agent may change only its own annotations
+    - expression: >-
+        [variables.old_status, variables.new_status].all(status, status.all(key, key == "conditions" ||
+          key in variables.old_status && key in variables.new_status &&
+            variables.old_status[key] == variables.new_status[key]))
+      message: the agent may change nothing of a node's status but its own condition
+    - expression: >-
+        variables.old_status.?conditions.orValue([]).filter(each, each.type != "AmdGpuUnhealthy") ==
+        variables.new_status.?conditions.orValue([]).filter(each, each.type != "AmdGpuUnhealthy")
+      message: the agent may change only its own condition
+---
+{{ include "rocport.policy" (list $ "events" `{apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [events]}`) }}
+  validations:
+    - expression: {{ include "rocport.isOwnNode" (list $ `object.?source.?host.orValue("")`) }}
+      message: the agent may post events only from the node that it runs on
+    - expression: >-
+        object.involvedObject.kind == "Pod" || object.involvedObject.kind == "Node" &&
+          object.involvedObject.name == object.?source.?host.orValue("")
+      message: the agent may post events only on pods and on its own node
 {{- end }}
 {{- end }}
