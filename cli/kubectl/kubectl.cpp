@@ -82,20 +82,14 @@ bool offers_gpus(const Json& node) {
                      [](const auto& each) { return each.key().starts_with("amd.com/") && each.value() != "0"; });
 }
 
-std::set<std::string> nodes_with_dra_gpus(const std::function<Json(const std::string& path)>& get) {
+std::map<std::string, kube::SlicedDevices> dra_devices_by_node(
+    const std::function<Json(const std::string& path)>& get) {
   const std::string selector = kube::url_encoded(fmt::format("spec.driver={}", kube::kDraDriver));
-  std::set<std::string> nodes;
-  try {
-    kube::list_in_pages(get, "/apis/resource.k8s.io/v1/resourceslices?fieldSelector=" + selector,
-                        [&](const Json& slice) {
-                          const Json& spec = member(slice, "spec");
-                          if (!member(spec, "devices").empty()) nodes.emplace(text_member(spec, "nodeName"));
-                        });
-  } catch (const kube::ApiError& error) {
-    if (error.status() != 403 && error.status() != 404) {
-      log_event("a node with DRA and no agent may go unnoticed: {}", error.what());
-    }
-  }
+  std::map<std::string, kube::SlicedDevices> nodes;
+  kube::list_in_pages(get, fmt::format("{}?fieldSelector={}", kube::kSlicesPath, selector), [&](const Json& slice) {
+    kube::SlicedDevices devices = kube::devices_of_slice(slice);
+    if (!devices.empty()) nodes[std::string(text_member(member(slice, "spec"), "nodeName"))].merge(devices);
+  });
   return nodes;
 }
 

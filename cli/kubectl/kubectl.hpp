@@ -3,13 +3,14 @@
 #include <sys/types.h>
 
 #include <functional>
-#include <set>
+#include <map>
 #include <string>
 #include <vector>
 
 #include "core/sys/fd.hpp"
 #include "core/sys/json_fwd.hpp"
 #include "kube/api/access.hpp"
+#include "kube/resource_slices.hpp"
 
 namespace rocport::cli {
 
@@ -37,7 +38,7 @@ class KubectlProxy {
 // Whether a Node object has a capacity of any amd.com resource.
 bool offers_gpus(const Json& node);
 
-// The nodes that offer GPUs through DRA, which no Node object shows. None if the cluster has no DRA, or will not tell.
-std::set<std::string> nodes_with_dra_gpus(const std::function<Json(const std::string& path)>& get);
+// The GPUs that nodes offer through DRA, which no Node object shows. A node that offers none is left out.
+std::map<std::string, kube::SlicedDevices> dra_devices_by_node(const std::function<Json(const std::string& path)>& get);
 
 }  // namespace rocport::cli

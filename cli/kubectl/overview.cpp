@@ -7,7 +7,7 @@
 #include "core/sys/json.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
-#include "scheduler/capacity.hpp"
+#include "core/sys/utc.hpp"
 
 namespace rocport::cli {
 namespace {
@@ -25,7 +25,7 @@ struct PodUse {
 };
 using UseByPod = std::map<std::string, PodUse>;
 
-// "Free" is what a new pod could get, so it leaves out unhealthy GPUs and cordoned nodes.
+// "Free" is what a new pod could get.
 struct Tally {
   std::uint64_t whole_total = 0;
   std::uint64_t whole_allocated = 0;
@@ -43,12 +43,6 @@ struct Tallies {
   Tally cluster;
   std::map<std::string, Tally> by_model;
 };
-
-std::uint64_t sum_of(const std::vector<Assignment>& shares) {
-  std::uint64_t sum = 0;
-  for (const Assignment& each : shares) sum += each.portion.amount;
-  return sum;
-}
 
 // A portion of another kind than the pool's keeps all of the GPU.
 std::uint64_t allocated_gib(const kube::ReportedGpu& gpu) {
@@ -87,35 +81,34 @@ UseByPod unconfirmed_by_pod(const NodeOverview& node) {
   return by_pod({.holders = node.unconfirmed});
 }
 
-void add_gpu(Tally& tally, const kube::ReportedGpu& gpu, bool usable, std::uint64_t unconfirmed_gib) {
+void add_gpu(Tally& tally, const kube::ReportedGpu& gpu, const GpuOutlook& outlook) {
   if (gpu.shared) {
-    const std::uint64_t free = usable ? gpu.free_gib() - unconfirmed_gib : 0;
     tally.shared_total_gib += gpu.total_gib;
-    tally.shared_allocated_gib += allocated_gib(gpu) + unconfirmed_gib;
-    tally.shared_free_gib += free;
-    tally.largest_share_gib = std::max(tally.largest_share_gib, free);
+    tally.shared_allocated_gib += allocated_gib(gpu) + outlook.unconfirmed_gib;
+    tally.shared_free_gib += outlook.free;
+    tally.largest_share_gib = std::max(tally.largest_share_gib, outlook.largest_share_gib);
   } else if (gpu.replicas != 0) {
     tally.slices_total += gpu.replicas;
     tally.slices_allocated += allocated_slices(gpu);
-    tally.slices_free += usable ? gpu.replicas - allocated_slices(gpu) : 0;
+    tally.slices_free += outlook.free;
   } else {
-    const bool held = !gpu.portions().empty();
     ++tally.whole_total;
-    tally.whole_allocated += held ? 1 : 0;
-    tally.whole_free += !held && usable ? 1 : 0;
+    tally.whole_allocated += gpu.portions().empty() ? 0 : 1;
+    tally.whole_free += outlook.free;
   }
 }
 
 Tallies tally_of(const std::vector<NodeOverview>& nodes) {
   Tallies tallies;
   for (const NodeOverview& node : nodes) {
-    // Unconfirmed shares count against the node's first shared GPUs with room.
-    std::uint64_t unconfirmed = sum_of(node.unconfirmed);
-    for (const kube::ReportedGpu& gpu : node.report.gpus) {
-      const std::uint64_t part = gpu.shared && gpu.healthy ? std::min(unconfirmed, gpu.free_gib()) : 0;
-      unconfirmed -= part;
-      add_gpu(tallies.cluster, gpu, gpu.healthy && node.schedulable, part);
-      add_gpu(tallies.by_model[gpu.model], gpu, gpu.healthy && node.schedulable, part);
+    const NodeOutlook outlook = outlook_of(node);
+    // Those for which no GPU has room belong to no model.
+    std::uint64_t unconfirmed = unconfirmed_gib(node);
+    for (std::size_t at = 0; at < outlook.gpus.size(); ++at) {
+      const kube::ReportedGpu& gpu = node.report.gpus[at];
+      unconfirmed -= outlook.gpus[at].unconfirmed_gib;
+      add_gpu(tallies.cluster, gpu, outlook.gpus[at]);
+      add_gpu(tallies.by_model[gpu.model], gpu, outlook.gpus[at]);
     }
     tallies.cluster.shared_allocated_gib += unconfirmed;
   }
@@ -135,26 +128,46 @@ std::string use_cell(const PodUse& use) {
   return use.slices != 0 ? fmt::format("{}/{} of the time", use.slices, use.slice_of) : gib_cell(use.gib);
 }
 
+// For a column that many clusters have no use for.
+Rows without_last_column(Rows rows) {
+  for (std::vector<std::string>& row : rows) row.pop_back();
+  return rows;
+}
+
 Rows gpu_rows(const std::vector<NodeOverview>& nodes) {
-  Rows rows = {{"NODE", "GPU", "MODEL", "POOL", "ALLOCATED", "TOTAL", "STATUS"}};
+  Rows rows = {{"NODE", "GPU", "MODEL", "POOL", "ALLOCATED", "TOTAL", "STATUS", "AGE"}};
+  bool has_ages = false;
   for (const NodeOverview& node : nodes) {
-    for (const kube::ReportedGpu& gpu : node.report.gpus) {
-      const char* usability = node.schedulable ? "healthy" : "cordoned";
+    const NodeOutlook outlook = outlook_of(node);
+    const std::string age = node.age ? age_text(*node.age) : "unknown";
+    has_ages |= node.age.has_value();
+    for (std::size_t at = 0; at < outlook.gpus.size(); ++at) {
+      const kube::ReportedGpu& gpu = node.report.gpus[at];
       const bool sliced = gpu.replicas != 0;
       rows.push_back({node.name, gpu.name, gpu.model, std::string(gpu.pool()),
                       sliced ? slices_cell(allocated_slices(gpu)) : gib_cell(allocated_gib(gpu)),
                       sliced ? slices_cell(gpu.replicas) : gib_cell(gpu.total_gib),
-                      gpu.healthy ? usability : "unhealthy"});
+                      std::string(outlook.gpus[at].status), age});
     }
     if (node.unconfirmed.empty()) continue;
-    rows.push_back({node.name, "-", "-", "shared", gib_cell(sum_of(node.unconfirmed)), "-", "unconfirmed"});
+    rows.push_back({node.name, "-", "-", "shared", gib_cell(unconfirmed_gib(node)), "-", "unconfirmed", "-"});
   }
-  return rows;
+  return has_ages ? rows : without_last_column(rows);
 }
 
-// For a column that most clusters have no use for.
-Rows without_last_column(Rows rows) {
-  for (std::vector<std::string>& row : rows) row.pop_back();
+// Neighbours with one reason, as a card's partitions are, share a row.
+Rows reason_rows(const std::vector<NodeOverview>& nodes) {
+  Rows rows = {{"NODE", "GPU", "REASON"}};
+  for (const NodeOverview& node : nodes) {
+    const NodeOutlook outlook = outlook_of(node);
+    for (std::size_t first = 0, next = 0; first < outlook.gpus.size(); first = next) {
+      const std::string& reason = outlook.gpus[first].reason;
+      while (next < outlook.gpus.size() && outlook.gpus[next].reason == reason) ++next;
+      const std::string more = next - first > 1 ? fmt::format(" and {} more", next - first - 1) : "";
+      if (!reason.empty()) rows.push_back({node.name, node.report.gpus[first].name + more, reason});
+    }
+    for (const std::string& note : outlook.notes) rows.push_back({node.name, "-", note});
+  }
   return rows;
 }
 
@@ -213,53 +226,45 @@ Json tally_json(const Tally& tally) {
 
 Json node_json(const NodeOverview& node) {
   Json gpus = Json::array();
-  for (const kube::ReportedGpu& gpu : node.report.gpus) {
+  const NodeOutlook outlook = outlook_of(node);
+  for (std::size_t at = 0; at < outlook.gpus.size(); ++at) {
+    const kube::ReportedGpu& gpu = node.report.gpus[at];
     gpus.push_back({{"name", gpu.name},
                     {"model", gpu.model},
                     {"pool", gpu.pool()},
                     {"healthy", gpu.healthy},
+                    {"status", outlook.gpus[at].status},
                     {"allocated_gib", allocated_gib(gpu)},
                     {"total_gib", gpu.total_gib},
                     {"pods", pods_json(by_pod(gpu))}});
+    if (!gpu.fault.empty()) gpus.back()["fault"] = gpu.fault;
+    if (!outlook.gpus[at].reason.empty()) gpus.back()["reason"] = outlook.gpus[at].reason;
     if (gpu.replicas == 0) continue;
     gpus.back().update({{"allocated_slices", allocated_slices(gpu)}, {"total_slices", gpu.replicas}});
   }
   return {{"name", node.name},
           {"schedulable", node.schedulable},
+          {"ready", node.ready},
+          {"reported", node.age ? Json(utc_text(node.report.time * 1000)) : Json()},
+          {"age_seconds", or_null(node.age)},
+          {"stale", node.stale},
+          {"notes", outlook.notes},
           {"gpus", std::move(gpus)},
           {"unconfirmed", pods_json(unconfirmed_by_pod(node))}};
 }
 
 }  // namespace
 
-void count_by_demands(NodeOverview& node, const std::vector<scheduler::SharingPod>& pods) {
-  const kube::NodeReport reported = node.report;
-  for (kube::ReportedGpu& gpu : node.report.gpus) {
-    if (gpu.shared) std::erase_if(gpu.holders, [](const Assignment& each) { return each.portion.is_memory(); });
-  }
-  for (const scheduler::SharingPod& pod : pods) {
-    for (const scheduler::MemoryDemand& demand : pod.demands) {
-      const auto gpu = scheduler::confirmed_gpu(reported, pod, demand);
-      // A share from before its GPU's pool changed is among the holders already.
-      if (gpu && !reported.gpus[*gpu].shared) continue;
-      const std::size_t slash = pod.name.find('/');
-      (gpu ? node.report.gpus[*gpu].holders : node.unconfirmed)
-          .push_back({{pod.name.substr(0, slash), pod.name.substr(slash + 1), pod.uid, demand.reported_container.name},
-                      gpu ? reported.gpus[*gpu].name : "",
-                      Portion::memory(demand.gib)});
-    }
-  }
-}
-
 std::string overview_table(const std::vector<NodeOverview>& nodes, bool with_pods) {
   const Tallies tallies = tally_of(nodes);
   const Tally& sum = tallies.cluster;
   const std::string slices =
       sum.slices_total != 0 ? fmt::format(", {} of {} time slices", sum.slices_allocated, sum.slices_total) : "";
-  return fmt::format("{}\nAllocated: {} of {} whole GPUs, {} of {} GiB shared{}\n\n{}{}",
-                     aligned_table(gpu_rows(nodes)), sum.whole_allocated, sum.whole_total, sum.shared_allocated_gib,
-                     sum.shared_total_gib, slices, aligned_table(model_rows(tallies)),
-                     with_pods ? "\n" + aligned_table(pod_rows(nodes)) : "");
+  const Rows reasons = reason_rows(nodes);
+  return fmt::format("{}{}\nAllocated: {} of {} whole GPUs, {} of {} GiB shared{}\n\n{}{}",
+                     aligned_table(gpu_rows(nodes)), reasons.size() > 1 ? "\n" + aligned_table(reasons) : "",
+                     sum.whole_allocated, sum.whole_total, sum.shared_allocated_gib, sum.shared_total_gib, slices,
+                     aligned_table(model_rows(tallies)), with_pods ? "\n" + aligned_table(pod_rows(nodes)) : "");
 }
 
 std::string overview_json(const std::vector<NodeOverview>& nodes) {

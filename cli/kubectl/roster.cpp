@@ -5,6 +5,7 @@
 
 #include "cli/kubectl/kubectl.hpp"
 #include "core/sys/json.hpp"
+#include "core/sys/output.hpp"
 #include "kube/node_report.hpp"
 
 namespace rocport::cli {
@@ -13,6 +14,19 @@ namespace {
 std::int64_t creation_of(const Json& object) {
   return usage::parse_time("creationTimestamp", text_member(member(object, "metadata"), "creationTimestamp"))
       .value_or(0);
+}
+
+// None if the cluster has no DRA, or will not tell.
+std::set<std::string> nodes_with_dra_gpus(const std::function<Json(const std::string& path)>& get) {
+  std::set<std::string> nodes;
+  try {
+    for (const auto& [name, devices] : dra_devices_by_node(get)) nodes.insert(name);
+  } catch (const kube::ApiError& error) {
+    if (error.status() != 403 && error.status() != 404) {
+      log_event("a node with DRA and no agent may go unnoticed: {}", error.what());
+    }
+  }
+  return nodes;
 }
 
 void expect_node(const Json& node, const std::set<std::string>& with_dra, ExpectedNodes& nodes) {

@@ -1,12 +1,17 @@
 """kubectl rocport, through the real kubectl and API server."""
 
+import contextlib
 import json
+import time
 
 import pytest
 
-from lab.control_plane import KUBERNETES, ControlPlane, kubernetes_host
-from lab.host import ENVIRONMENT
-from lab.sharing import ANNOTATION, NODES, PODS, Gpu, node_object, pod_object
+from lab.control_plane import ControlPlane, kubernetes_host
+from lab.dra import API, Claim
+from lab.node_health import overview, rocport
+from lab.sharing import ANNOTATION, NODES, PODS, RESOURCE, Gpu, node_object, pod_object
+
+GPU = "amd.com/gpu"
 
 
 @pytest.fixture(scope="module")
@@ -20,6 +25,8 @@ def plane():
         nodes[1]["metadata"]["labels"] = {"zone": "north"}
         nodes[2]["spec"] = {"unschedulable": True}
         del nodes[3]["metadata"]["annotations"][ANNOTATION]
+        for node in nodes[:3]:
+            node["status"]["allocatable"][GPU] = "1"
         for node in nodes:
             plane.request("POST", NODES, node)
         for pod in (pod_object("web", 3, node="a"), pod_object("warm", 2, init=[8], node="a"),
@@ -28,9 +35,40 @@ def plane():
         yield plane
 
 
-def rocport(plane, *arguments, check=True):
-    return plane.host.run("kubectl", "rocport", *arguments, check=check,
-                          env={"PATH": f"{KUBERNETES}/bin:{ENVIRONMENT['PATH']}"})
+@contextlib.contextmanager
+def reporting(plane, name, gpus, allocatable=None, status=None, **report):
+    """A node whose GPUs are g0, g1, ... `report` adds to its annotation."""
+    gpus = [{"name": f"g{number}", "model": "MI210", "pool": "whole", "total_gib": 16, "healthy": True, "holders": []}
+            | gpu for number, gpu in enumerate(gpus)]
+    text = json.dumps({"version": 1, "gpus": gpus, "time": int(time.time()), "heartbeat_seconds": 600} | report)
+    plane.request("POST", NODES, {"metadata": {"name": name, "annotations": {ANNOTATION: text}},
+                                  "status": {"allocatable": allocatable, **(status or {})}})
+    try:
+        yield
+    finally:
+        plane.request("DELETE", f"{NODES}/{name}")
+
+
+def held_by(pod, gib=16):
+    return {"holders": [{"pod": f"default/{pod}", "container": "c0", "gib": gib}]}
+
+
+def add_pod(plane, name, node, *containers, init=()):
+    """Each container is its limits; one of `init` with "sidecar" stays."""
+    def entries(prefix, each_limits):
+        return [{"name": f"{prefix}{number}", "image": "none", **({"restartPolicy": "Always"} if "sidecar" in limits else {}),
+                 "resources": {"limits": {key: str(value) for key, value in limits.items() if key != "sidecar"}}}
+                for number, limits in enumerate(each_limits)]
+
+    plane.request("POST", PODS, {"metadata": {"name": name}, "spec": {
+        "nodeName": node, "containers": entries("c", containers), "initContainers": entries("i", init)}})
+
+
+def seen(plane, name):
+    """The statuses of a node's GPUs, how many whole ones are free, and the node."""
+    found = overview(plane, name)
+    [node] = found["nodes"]
+    return [gpu["status"] for gpu in node["gpus"]], found["cluster"]["whole_free"], node
 
 
 def test_the_table_shows_each_gpu_the_sum_the_free_ones_and_the_pods(plane):
@@ -61,15 +99,15 @@ def test_the_table_shows_each_gpu_the_sum_the_free_ones_and_the_pods(plane):
 
 
 def test_json_has_the_same_figures(plane):
-    overview = json.loads(rocport(plane, "-o", "json").stdout)
-    assert overview["cluster"] == {"whole_total": 4, "whole_allocated": 1, "whole_free": 1, "shared_total_gib": 40,
-                                   "shared_allocated_gib": 16, "shared_free_gib": 24, "largest_share_gib": 19}
-    assert overview["models"]["MI210"]["shared_free_gib"] == 5
-    assert overview["nodes"][0]["gpus"][0] == {
-        "name": "pci-0000-00-00.0", "model": "MI210", "pool": "shared", "healthy": True, "allocated_gib": 11,
-        "total_gib": 16, "pods": [{"namespace": "default", "name": "warm", "gib": 8},
+    found = overview(plane)
+    assert found["cluster"] == {"whole_total": 4, "whole_allocated": 1, "whole_free": 1, "shared_total_gib": 40,
+                                "shared_allocated_gib": 16, "shared_free_gib": 24, "largest_share_gib": 19}
+    assert found["models"]["MI210"]["shared_free_gib"] == 5
+    assert found["nodes"][0]["gpus"][0] == {
+        "name": "pci-0000-00-00.0", "model": "MI210", "pool": "shared", "healthy": True, "status": "healthy",
+        "allocated_gib": 11, "total_gib": 16, "pods": [{"namespace": "default", "name": "warm", "gib": 8},
                                   {"namespace": "default", "name": "web", "gib": 3}]}
-    assert overview["nodes"][1]["unconfirmed"] == [{"namespace": "default", "name": "new", "gib": 5}]
+    assert found["nodes"][1]["unconfirmed"] == [{"namespace": "default", "name": "new", "gib": 5}]
 
 
 @pytest.mark.parametrize("arguments, names", [(["b", "node/a", "a"], ["a", "b"]), (["no-gpu"], []),
@@ -106,10 +144,10 @@ def test_slices_claims_and_holders_from_before_a_pool_changed(plane):
             gpu(3, "shared", ("c", {"gib": 3, "claim": "common", "other_pods": ["d"]})),
             gpu(4, "whole", ("was-share", {"gib": 2}))]
     plane.request("POST", NODES, {"metadata": {"name": "mixed", "annotations": {
-        ANNOTATION: json.dumps({"version": 1, "gpus": gpus})}}})
+        ANNOTATION: json.dumps({"version": 1, "gpus": gpus})}}, "status": {"capacity": {GPU: "8", RESOURCE: "32"}}})
     try:
         plane.request("POST", PODS, pod_object("was-share", 2, node="mixed"))
-        table, overview = (rocport(plane, "mixed", flag).stdout for flag in ("-d", "-ojson"))
+        table, text = (rocport(plane, "mixed", flag).stdout for flag in ("-d", "-ojson"))
     finally:
         plane.kubectl("delete", "node", "mixed")
     assert [" ".join(line.split()) for line in table.splitlines() if line] == [
@@ -123,10 +161,69 @@ def test_slices_claims_and_holders_from_before_a_pool_changed(plane):
         "mixed g0 default/a 1/4 of the time -", "mixed g0 default/b 1/4 of the time -",
         "mixed g1 default/was-whole whole -", "mixed g2 default/was-sliced 1/2 of the time -",
         "mixed g3 default/c 3 GiB common", "mixed g3 default/d 3 GiB common", "mixed g4 default/was-share 2 GiB -"]
-    assert json.loads(overview)["cluster"]["slices_free"] == 2
-    sliced, _, _, claimed, _ = json.loads(overview)["nodes"][0]["gpus"]
+    assert json.loads(text)["cluster"]["slices_free"] == 2
+    sliced, _, _, claimed, _ = json.loads(text)["nodes"][0]["gpus"]
     assert (sliced["allocated_slices"], sliced["total_slices"], sliced["pods"][0]["slice_of"]) == (2, 4, 4)
     assert claimed["pods"][1] == {"namespace": "default", "name": "d", "gib": 3, "claims": ["common"]}
+
+
+def test_each_gpu_that_no_pod_can_get_has_its_reason_and_the_report_its_age(plane):
+    broken = {"healthy": False, "fault": "uncorrectable_errors", "reason": "3 errors\x1b[2J"}
+    gpus = [broken, broken, {"healthy": False, "offered": False, "reason": "kept back"}, {"reason": "plugin down"}, {}]
+    with reporting(plane, "ill", gpus, {GPU: "1"}, time=int(time.time()) - 185):
+        lines = [" ".join(line.split()) for line in rocport(plane, "ill").stdout.splitlines()]
+        _, free, node = seen(plane, "ill")
+    assert [line.split()[-2:] for line in lines[:6]] == [["STATUS", "AGE"]] + [
+        [status, "3m"] for status in ("unhealthy", "unhealthy", "not-offered", "unavailable", "healthy")]
+    assert lines[7:11] == ["NODE GPU REASON", "ill g0 and 1 more 3 errors\\x1b[2J", "ill g2 kept back", "ill g3 plugin down"]
+    assert (free, node["stale"], node["gpus"][0]["fault"], node["gpus"][2]["healthy"]) == (1, False, broken["fault"], True)
+    assert node["age_seconds"] >= 185
+
+
+def test_nothing_is_free_on_a_node_that_is_not_ready_or_has_nothing_allocatable(plane):
+    with reporting(plane, "lost", [{}], {GPU: "1"}, {"conditions": [{"type": "Ready", "status": "Unknown"}]}):
+        assert seen(plane, "lost")[:2] == (["not-ready"], 0)
+    with reporting(plane, "no-plugin", [{}, {"pool": "shared"}], {GPU: "0", RESOURCE: "0"}, time=None):
+        statuses, free, node = seen(plane, "no-plugin")
+    assert (statuses, free, node["age_seconds"]) == (["unavailable"] * 2, 0, None)
+    assert "rocport-plugin" in node["gpus"][0]["reason"]
+
+
+def test_free_is_no_more_than_the_scheduler_has_left(plane):
+    gpus = [{"healthy": False} | held_by("on-broken"), {}, {}, {}, {}, {}, {},
+            {"pool": "shared", "healthy": False} | held_by("on-broken-share", 10), {"pool": "shared"}]
+    with reporting(plane, "short", gpus, {GPU: "6", RESOURCE: "16"}):
+        add_pod(plane, "on-broken", "short", {GPU: 1})
+        add_pod(plane, "on-broken-share", "short", {RESOURCE: 10})
+        add_pod(plane, "not-admitted", "short", {GPU: 1}, init=[{GPU: 1, "sidecar": 1}, {GPU: 2}])
+        found = overview(plane, "short")
+    assert found["cluster"].items() >= {"whole_free": 2, "shared_free_gib": 6, "largest_share_gib": 6}.items()
+    assert "would grant 2 of the 6 unused GPUs" in found["nodes"][0]["notes"][0]
+
+
+def test_a_report_with_no_heartbeat_is_flagged_and_yields_to_the_pods(plane):
+    with reporting(plane, "silent", [held_by("long-gone"), {"reason": "outdated"}, {}], {GPU: "3"}, time=1000):
+        add_pod(plane, "came-later", "silent", {GPU: 1})
+        statuses, free, node = seen(plane, "silent")
+    assert (statuses, free, node["stale"], node["gpus"][0]["pods"]) == (["stale"] * 3, 2, True, [])
+    assert node["reported"] == "1970-01-01T00:16:40Z" and "rocport-agent has not reported" in node["notes"][0]
+
+
+def test_with_dra_the_slices_and_the_claims_decide(plane):
+    plane.request("POST", f"{API}/resourceslices", {"metadata": {"name": "claims"}, "spec": {
+        "driver": "gpu.amd.com", "nodeName": "claims", "devices": [{"name": name} for name in ("g0", "g1", "g2")],
+        "pool": {"name": "claims", "generation": 1, "resourceSliceCount": 1}}})
+    Claim(plane, "early").allocate([{"request": "gpu", "driver": "gpu.amd.com", "pool": "claims", "device": "g1"}],
+                                   pods={"5b0c6a1e-0000-4000-8000-000000000000": "starting"})
+    try:
+        for report in {"dra": True}, {"time": None}:
+            # This Kubernetes has no shares, so the driver offers the third whole.
+            with reporting(plane, "claims", [{}, {}, {"pool": "shared"}, {}], **report):
+                statuses, free, node = seen(plane, "claims")
+            assert (statuses, free) == (["healthy"] * 3 + ["unavailable"], 2)
+            assert node["gpus"][1]["pods"] == [{"namespace": "default", "name": "starting", "gib": 16, "claims": ["early"]}]
+    finally:
+        plane.request("DELETE", f"{API}/resourceslices/claims")
 
 
 def test_a_node_with_dra_and_no_agent_is_missed(plane):
