@@ -97,7 +97,7 @@ std::string text_of_report(const NodeReport& report, bool with_other_pods) {
                     {"pool", gpu.pool()},
                     {"total_gib", gpu.total_gib},
                     {"free_gib", gpu.free_gib()},
-                    // The first release knows no other way to keep shares off a GPU.
+                    // Earlier releases know no other way to keep shares off a GPU.
                     {"healthy", gpu.healthy && gpu.offered},
                     {"holders", std::move(holders)}});
     if (gpu.replicas != 0) gpus.back()["replicas"] = gpu.replicas;

@@ -28,7 +28,7 @@ struct ReportedGpu {
   // With no admin access. A reader learns no number, and the container of the first user alone.
   std::vector<ClaimedPart> claims;
   bool offered = true;  // not while the settings keep it back, or its card changes mode
-  std::string fault;    // the name of its fault; the first release did not tell
+  std::string fault;    // the name of its fault; earlier releases did not tell
   // Why no new pod can get it. One that is healthy and offered has a reason only if Kubernetes lacks it all the same.
   std::string reason;
 
@@ -45,7 +45,7 @@ struct NodeReport {
   std::vector<ReportedGpu> gpus;
   // Its GPUs are offered in ResourceSlices, not in the Node's allocatable resources.
   bool dra = false;
-  // When the agent last knew all this to be so, in seconds since 1970. The first release did not tell: 0.
+  // When the agent last knew all this to be so, in seconds since 1970. Earlier releases did not tell: 0.
   std::int64_t time = 0;
   // How often an agent that is well renews the time.
   unsigned heartbeat_seconds = 0;

@@ -166,7 +166,7 @@ std::shared_ptr<kube::ApiClient> EventPoster::connect() {
   return client_ = std::move(client);
 }
 
-// A namespace that refuses events, as by a quota, holds up no other.
+// A namespace that refuses events, as by a quota or a webhook, holds up no other.
 void EventPoster::send_all() {
   const std::int64_t now_ms = read_clocks().wall_ms;
   std::erase_if(outbox_, [&](const Letter& each) { return now_ms - each.time_ms > kLongestDelayMs; });
@@ -179,7 +179,7 @@ void EventPoster::send_all() {
     } catch (const std::exception& error) {
       if (trouble.empty()) trouble = error.what();
       const auto* refusal = dynamic_cast<const kube::ApiError*>(&error);
-      if (refusal == nullptr || refusal->status() != 403) break;
+      if (refusal == nullptr || refusal->status() == 401 || refusal->status() == 429) break;
       refusing.insert(place);
     }
     letter = refusing.contains(place) ? std::next(letter) : outbox_.erase(letter);

@@ -62,6 +62,7 @@ void SupplyWatch::use_credentials(const kube::ApiAccess& access) {
 
 std::optional<Supply> SupplyWatch::look(const node::NodeSnapshot& node, kube::KubeletWatch& kubelet,
                                         const kube::GpuNames& names) {
+  if (node.gpus.empty()) return std::nullopt;
   const auto now = std::chrono::steady_clock::now();
   if (now < due_) return last_;
   due_ = now + kSupplyInterval;

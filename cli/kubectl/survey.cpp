@@ -93,7 +93,7 @@ void read_slices(const Getter& get, std::vector<NodeOverview>& nodes, const std:
     if (devices.contains(name)) log_event("node {} is left out: {}", quote(name), kNoReport);
   }
   for (NodeOverview& node : nodes) {
-    // The first release's reports do not tell.
+    // The reports of earlier releases do not tell.
     if (!node.age) node.report.dra = devices.contains(node.name);
     if (node.report.dra) apply_devices(node, devices[node.name]);
   }

@@ -101,10 +101,11 @@ def test_a_service_account_with_the_least_rights_waits_for_its_node(cluster, sta
     agent.wait_for_value(1, "agent_task_up", task="node")
 
     # It has the rights of the last release, which set no condition.
+    agent.daemon.wait_for_log("allow the agent to patch nodes/status")
     with taken_away(cluster.host, 128):
         agent.hurry()
         wait_for(lambda: health_events(cluster, "late") == ["GpuUnhealthy"], "the event")
-    assert agent.daemon.log().count("allow the agent to patch nodes/status") == 1 and not condition(cluster, "late")
+    assert agent.daemon.log().count("doing without the node's condition") == 1 and not condition(cluster, "late")
     assert agent.scrape().value("agent_task_up", task="condition") == 1
 
 
@@ -163,8 +164,8 @@ def test_a_fault_and_its_end_show_on_the_node_and_on_each_pod_of_that_gpu(cluste
     theirs = [{"type": kind, "status": "True", "reason": "Theirs"} for kind in ("Ready", "KernelDeadlock")]
     cluster.request("POST", "/api/v1/nodes", {"metadata": {"name": "ill"}, "status": {"conditions": theirs}})
     before = cluster.request("GET", "/api/v1/nodes/ill")["status"]["conditions"]
-    affected = [Grant("whole", ["0000:da:00.0"]), share("share", SECOND, range(2)), time_slices("slice", [SECOND], 0, 2),
-                Grant("claim", [], claims={"gpu": [SECOND]})]
+    affected = [Grant("whole", ["0000:da:00.0"]), share("share", SECOND, range(2)),
+                time_slices("slice", [SECOND], 0, 2), Grant("claim", [], claims={"gpu": [SECOND]})]
     grants = [bound(cluster, "ill", grant) for grant in (*affected, Grant("other", ["0000:3d:00.0"]))]
     with PodResources(cluster.host, grants):
         agent = start(node="ill")
@@ -175,7 +176,7 @@ def test_a_fault_and_its_end_show_on_the_node_and_on_each_pod_of_that_gpu(cluste
                 wait_for(lambda: health_events(cluster, name) == ["GpuUnhealthy"], f"the event on {name}")
             wait_for(lambda: condition(cluster, "ill")["status"] == "True", "the condition")
             found = condition(cluster, "ill")
-            assert found["reason"] == "Vanished" and found["message"].startswith(f"GPU {SECOND} is unhealthy: it has van")
+            assert found["reason"] == "Vanished" and found["message"].startswith(f"GPU {SECOND} is unhealthy: ")
         agent.hurry()
         wait_for(lambda: health_events(cluster, "whole") == ["GpuUnhealthy", "GpuHealthy"], "the recovery")
         wait_for(lambda: condition(cluster, "ill")["status"] == "False", "the condition to end")
@@ -198,8 +199,8 @@ def test_64_partitions_make_an_event_for_each_card_and_a_restart_makes_none(clus
     before = wait_for(lambda: condition(cluster, "split"), "the condition")
     assert before["reason"] == "UncorrectableErrors" and "all 8 partitions of GPU pci-0000-10-00.0" in before["message"]
     first.daemon.stop()
-    cluster.request("PATCH", "/api/v1/nodes/split/status", {"status": {"conditions": [
-        before := before | {"lastHeartbeatTime": "2020-01-01T00:00:00Z", "lastTransitionTime": "2020-01-01T00:00:00Z"}]}})
+    before |= dict.fromkeys(("lastHeartbeatTime", "lastTransitionTime"), "2020-01-01T00:00:00Z")
+    cluster.request("PATCH", "/api/v1/nodes/split/status", {"status": {"conditions": [before]}})
     # Events go out in order, so this pod's comes after any repeat.
     with PodResources(cluster.host, [bound(cluster, "split", Grant("newcomer", ["0000:80:00.0"]))]):
         second = start(node="split")

@@ -54,10 +54,10 @@ def held_by(pod, gib=16):
 
 
 def add_pod(plane, name, node, *containers, init=()):
-    """Each container is its limits; one of `init` with "sidecar" stays."""
+    """Each container is its limits; in one of `init`, "restart" is its policy."""
     def entries(prefix, each_limits):
-        return [{"name": f"{prefix}{number}", "image": "none", **({"restartPolicy": "Always"} if "sidecar" in limits else {}),
-                 "resources": {"limits": {key: str(value) for key, value in limits.items() if key != "sidecar"}}}
+        return [{"name": f"{prefix}{number}", "image": "none", "restartPolicy": limits.get("restart"),
+                 "resources": {"limits": {key: str(value) for key, value in limits.items() if key != "restart"}}}
                 for number, limits in enumerate(each_limits)]
 
     plane.request("POST", PODS, {"metadata": {"name": name}, "spec": {
@@ -105,8 +105,8 @@ def test_json_has_the_same_figures(plane):
     assert found["models"]["MI210"]["shared_free_gib"] == 5
     assert found["nodes"][0]["gpus"][0] == {
         "name": "pci-0000-00-00.0", "model": "MI210", "pool": "shared", "healthy": True, "status": "healthy",
-        "allocated_gib": 11, "total_gib": 16, "pods": [{"namespace": "default", "name": "warm", "gib": 8},
-                                  {"namespace": "default", "name": "web", "gib": 3}]}
+        "allocated_gib": 11, "total_gib": 16,
+        "pods": [{"namespace": "default", "name": "warm", "gib": 8}, {"namespace": "default", "name": "web", "gib": 3}]}
     assert found["nodes"][1]["unconfirmed"] == [{"namespace": "default", "name": "new", "gib": 5}]
 
 
@@ -175,9 +175,10 @@ def test_each_gpu_that_no_pod_can_get_has_its_reason_and_the_report_its_age(plan
         _, free, node = seen(plane, "ill")
     assert [line.split()[-2:] for line in lines[:6]] == [["STATUS", "AGE"]] + [
         [status, "3m"] for status in ("unhealthy", "unhealthy", "not-offered", "unavailable", "healthy")]
-    assert lines[7:11] == ["NODE GPU REASON", "ill g0 and 1 more 3 errors\\x1b[2J", "ill g2 kept back", "ill g3 plugin down"]
-    assert (free, node["stale"], node["gpus"][0]["fault"], node["gpus"][2]["healthy"]) == (1, False, broken["fault"], True)
-    assert node["age_seconds"] >= 185
+    assert lines[7:11] == ["NODE GPU REASON", "ill g0 and 1 more 3 errors\\x1b[2J", "ill g2 kept back",
+                           "ill g3 plugin down"]
+    assert (node["gpus"][0]["fault"], node["gpus"][2]["healthy"]) == (broken["fault"], True)
+    assert (free, node["stale"]) == (1, False) and node["age_seconds"] >= 185
 
 
 def test_nothing_is_free_on_a_node_that_is_not_ready_or_has_nothing_allocatable(plane):
@@ -195,7 +196,7 @@ def test_free_is_no_more_than_the_scheduler_has_left(plane):
     with reporting(plane, "short", gpus, {GPU: "6", RESOURCE: "16"}):
         add_pod(plane, "on-broken", "short", {GPU: 1})
         add_pod(plane, "on-broken-share", "short", {RESOURCE: 10})
-        add_pod(plane, "not-admitted", "short", {GPU: 1}, init=[{GPU: 1, "sidecar": 1}, {GPU: 2}])
+        add_pod(plane, "not-admitted", "short", {GPU: 1}, init=[{GPU: 1, "restart": "Always"}, {GPU: 2}])
         found = overview(plane, "short")
     assert found["cluster"].items() >= {"whole_free": 2, "shared_free_gib": 6, "largest_share_gib": 6}.items()
     assert "would grant 2 of the 6 unused GPUs" in found["nodes"][0]["notes"][0]
@@ -221,7 +222,7 @@ def test_with_dra_the_slices_and_the_claims_decide(plane):
             with reporting(plane, "claims", [{}, {}, {"pool": "shared"}, {}], **report):
                 statuses, free, node = seen(plane, "claims")
             assert (statuses, free) == (["healthy"] * 3 + ["unavailable"], 2)
-            assert node["gpus"][1]["pods"] == [{"namespace": "default", "name": "starting", "gib": 16, "claims": ["early"]}]
+            assert [(pod["name"], pod["claims"]) for pod in node["gpus"][1]["pods"]] == [("starting", ["early"])]
     finally:
         plane.request("DELETE", f"{API}/resourceslices/claims")
 

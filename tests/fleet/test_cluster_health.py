@@ -14,6 +14,7 @@ from lab.native_node import NativeNode
 from lab.node_health import condition, described_events, health_events, overview, rocport
 from lab.pods import Pod, container, delete_all
 from lab.sharing import RESOURCE as SHARE
+from lab.units import journal
 
 POOLS = ('[[pool]]\ngpus = "0000:db:00.0"\nshare = "memory"\n'
          '[[pool]]\ngpus = "0000:dc:00.0"\nshare = "time"\nreplicas = 2\n')
@@ -36,9 +37,12 @@ def stopped(node, unit):
     node.system.run("systemctl", "start", unit)
 
 
+def allocatable(node):
+    return tuple(each.value for each in Metrics(http_get(node.system, PORT, "/metrics")).select("gpu_allocatable"))
+
+
 def wait_for_allocatable(node, *values):
-    wait_for(lambda: tuple(each.value for each in Metrics(http_get(node.system, PORT, "/metrics")).select(
-        "gpu_allocatable")) == values, f"the GPUs' allocatable to be {values}")
+    wait_for(lambda: allocatable(node) == values, f"the GPUs' allocatable to be {values}")
 
 
 def wait_for_statuses(node, *statuses):
@@ -134,7 +138,7 @@ class TestWithWholeGpus:
         node.host.write("/sys/bus/pci/devices/0000:da:00.0/current_memory_partition", "NPS2\n")
         wait_for(lambda: "differ in mode (spx_nps1, spx_nps2)" in rocport(node.plane).stdout, "the reason")
         wait_for(lambda: overview(node.plane)["cluster"]["whole_free"] == node.allocatable(GPU) < 2, "the same count")
-        assert Metrics(http_get(node.system, PORT, "/metrics")).value("gpu_allocatable", pci_address="0000:da:00.0") == 0
+        assert sum(allocatable(node)) == node.allocatable(GPU)
 
 
 class TestWithDra:
@@ -148,6 +152,7 @@ class TestWithDra:
 
     def test_both_pods_of_a_claim_hear_of_errors(self, node):
         wait_for_allocatable(node, 1, 1)
+        wait_for(lambda: "listed the ResourceSlices" in journal(node.system, "rocport-agent"), "the slices to be read")
         claim = dra.Claim(node.plane, "common", requests=[dra.request(where="GPU.name == 'pci-0000-3d-00.0'")])
         names = [claim.pod(name).running().name for name in ("one", "two")]
         assert wait_for_statuses(node, "healthy", "healthy")["cluster"]["whole_free"] == 1

@@ -70,7 +70,7 @@ TEST_CASE("a node report keeps each portion as it was granted, and has a claim a
   CHECK(write_node_report(report).size() < 4096);
 }
 
-TEST_CASE("a GPU that is not offered is unhealthy to the first release, and to no later one") {
+TEST_CASE("a GPU that is not offered is unhealthy to earlier releases, and not to this one") {
   const NodeReport report{.gpus = {{.name = "back", .offered = false, .reason = "why"},
                                    {.name = "both", .healthy = false, .offered = false, .fault = "vanished"}},
                           .dra = true,
