@@ -33,7 +33,7 @@ std::string subject_of(const std::vector<const node::GpuStatus*>& alike, const n
 }
 
 std::string shortened(const std::vector<std::string>& sentences) {
-  const std::string text = printable(join(sentences, ". "));
+  std::string text = printable(join(sentences, ". "));
   if (text.size() <= kLongestFinding) return text;
   const std::size_t space = text.rfind(' ', kLongestFinding - 4);
   return text.substr(0, space) + " ...";

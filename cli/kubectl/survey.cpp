@@ -70,8 +70,9 @@ std::vector<NodeOverview> read_nodes(const Getter& get, const std::vector<std::s
     throw UsageError("give node names or --selector, not both");
   }
   std::set<std::string> names;
-  for (const std::string& name : named)
+  for (const std::string& name : named) {
     names.insert(name.starts_with("node/") ? name.substr(name.find('/') + 1) : name);
+  }
   for (const std::string& name : names) add_node(get("/api/v1/nodes/" + kube::url_encoded(name)), nodes, others);
   return nodes;
 }

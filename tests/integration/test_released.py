@@ -45,7 +45,10 @@ def bill(host):
 def test_every_released_name_is_still_there_and_the_report_is_the_same(host):
     with released.BusyNode(host) as node:
         assert set((STORED / "names.txt").read_text().splitlines()) - node.names(REPOSITORY) == set()
-        assert node.report() == (STORED / "node-report.json").read_text()
+        report = json.loads(node.report())
+        # Its readers skip keys that they do not know.
+        del report["time"], report["heartbeat_seconds"]
+        assert report == json.loads((STORED / "node-report.json").read_text())
 
 
 def test_the_ledger_gives_the_same_bill(host):

@@ -74,7 +74,7 @@ class PodResources:
         self._root = root
         self._calls = 0
         # The ids that a device plugin has listed as healthy.
-        self.allocatable = [card.address for card in host.machine.cards]
+        self.allocatable = [device.owner for device in host.machine.devices()]
         # Clear it to make calls hang.
         self.answering = threading.Event()
         self.answering.set()
