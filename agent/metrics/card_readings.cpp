@@ -31,7 +31,9 @@ void add_error_counts(CardReadings& card, const ErrorCounts& errors) {
   for (const auto& [file, each] : errors.blocks) {
     add(Quantity::corrected_errors, each.block, each.corrected);
     add(Quantity::uncorrected_errors, each.block, each.uncorrected);
+    add(Quantity::deferred_errors, each.block, each.deferred);
   }
+  add(Quantity::bad_pages, "", errors.bad_pages);
 }
 
 void add_reading(CardReadings& card, const Sensor& sensor, const std::map<std::string, std::string>& texts) {

@@ -31,7 +31,7 @@ struct SensorMetric {
   std::string_view part;
 };
 
-constexpr std::array<SensorMetric, 21> kSensorMetrics = {{
+constexpr std::array<SensorMetric, 23> kSensorMetrics = {{
     {Quantity::busy, {"gpu_busy_ratio", "How busy the card's shaders are, from 0 to 1."}},
     {Quantity::memory_busy, {"gpu_memory_busy_ratio", "How busy the card's memory controller is, from 0 to 1."}},
     {Quantity::vram_size, {"gpu_vram_size_bytes", "The card's own memory; on an APU, the firmware's carve-out."}},
@@ -55,6 +55,10 @@ constexpr std::array<SensorMetric, 21> kSensorMetrics = {{
     {Quantity::uncorrected_errors,
      {"gpu_ras_uncorrectable_errors_total", "Errors that ECC could not correct."},
      "block"},
+    {Quantity::deferred_errors,
+     {"gpu_ras_deferred_errors_total", "Uncorrectable errors in data that nothing has used yet."},
+     "block"},
+    {Quantity::bad_pages, {"gpu_bad_pages", "Pages of the card's memory that the driver has marked as bad."}},
 }};
 
 // One byte that is not UTF-8 would make Prometheus drop the whole scrape.

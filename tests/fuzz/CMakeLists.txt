@@ -3,7 +3,7 @@ if(NOT ROCPORT_KUBERNETES)
 endif()
 add_library(fuzz_targets STATIC targets.cpp)
 target_link_libraries(fuzz_targets PUBLIC rocport_agent rocport_hook rocport_runtime_config rocport_scheduler
-                                          rocport_kubelet rocport_vfio)
+                                          rocport_kubelet rocport_partition)
 
 add_executable(fuzz-replay replay.cpp)
 target_link_libraries(fuzz-replay PRIVATE fuzz_targets)

@@ -6,6 +6,7 @@
 
 #include "agent/recorder/tracker_file.hpp"
 #include "cdi/spec_file.hpp"
+#include "cli/partition/kept.hpp"
 #include "cli/vfio/saved.hpp"
 #include "core/config/settings.hpp"
 #include "core/grant/node_plan.hpp"
@@ -234,6 +235,13 @@ void fuzz_undo_records(std::string_view text) {
   runtime_config::records_text(runtime_config::read_records({.state = scratch().path()}));
 }
 
+// Both fields are written back between quotes.
+void fuzz_kept_modes(std::string_view text) {
+  for (const auto& [address, kept] : cli::parse_kept_modes(text, "modes")) {
+    promise((address + kept.device + kept.mode).find_first_of("/\"\\\n") == std::string::npos);
+  }
+}
+
 void fuzz_vfio_gpus(std::string_view text) {
   scratch().write("vfio-gpus", text);
   for (const auto& [address, id] : cli::read_saved_gpus({.settings = scratch().path("config.toml")})) {
@@ -267,6 +275,7 @@ const std::map<std::string_view, FuzzTarget>& fuzz_targets() {
                                                                  {"usage-answer", fuzz_usage_answer},
                                                                  {"kubeconfig", fuzz_kubeconfig},
                                                                  {"undo-records", fuzz_undo_records},
+                                                                 {"kept-modes", fuzz_kept_modes},
                                                                  {"vfio-gpus", fuzz_vfio_gpus}};
   return targets;
 }

@@ -20,7 +20,7 @@ _TENURE = {"key": "k", "holder": {"pod_namespace": "a", "pod": "b", "pod_uid": "
 _SCAN = "rocport tree scan 2\n2 /t1 7 /t/a.so1 0 0 1 9 libc.so.61 10 GLIBC_2.384294967295 0 1 4 a.so0 0 0 0 1 2 /t77 "
 
 SEEDS: dict[str, list[str | Callable[[], bytes]]] = {
-    "selector": ["all", "any:2", "0-0, 2,0000:3d:00.0,pci-0000-3d-00.0-p1,GPU-abc,0xabc"],
+    "selector": ["all", "any:2", "0-0, 2,0000:3d:00.0,pci-0000-3d-00.0-p1,GPU-abc,0xabc,gfx90a"],
     "properties": ["domain 0\ngfx_target_version 90402\n", "6.2.0-66", "0 100000 65536\n"],
     "group": ["root:x:0:\nrender:x:109:a,b\n"],
     "elf": [lambda: (tree("debian13") / LIBRARIES[1:] / "libdl.so.2").read_bytes()],
@@ -59,6 +59,7 @@ SEEDS: dict[str, list[str | Callable[[], bytes]]] = {
     "undo-records": [json.dumps({"format": 1, "files": [
         {"file": "/f", "form": "json", "users": [{"engine": "docker", "config": "/f"}], "folders": ["/d"],
          "original": None, "written": "{}"}]})],
+    "kept-modes": ['"0000:3d:00.0" = { device = "1002:74a1", mode = "CPX" }\n'],
     "vfio-gpus": ["# A note\n0000:3d:00.0 1002:740f\n"],
 }
 
