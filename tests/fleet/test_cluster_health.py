@@ -7,6 +7,7 @@ import pytest
 from lab import dra
 from lab.agent import PORT, Metrics, http_get
 from lab.control_plane import ControlPlane, kubernetes_host
+from lab.faults import set_errors
 from lab.gpu_node import GPU, WHOLE, four_gpus, gpu_of, serve_gpus
 from lab.host import wait_for
 from lab.machine import Card, Machine
@@ -22,12 +23,11 @@ POOLS = ('[[pool]]\ngpus = "0000:db:00.0"\nshare = "memory"\n'
 
 @contextlib.contextmanager
 def errors_on(node, *addresses):
-    counters = [f"/sys/bus/pci/devices/{address}/ras/umc_err_count" for address in addresses]
-    for counter in counters:
-        node.host.write(counter, "ue: 3\nce: 0\n")
+    for address in addresses:
+        set_errors(node.host, address, 3)
     yield
-    for counter in counters:
-        node.host.write(counter, "ue: 0\nce: 0\n")
+    for address in addresses:
+        set_errors(node.host, address, 0)
 
 
 @contextlib.contextmanager
