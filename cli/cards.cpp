@@ -15,9 +15,14 @@ std::set<std::string> cards_meant_by(std::string_view selector, const Inventory&
   if (parsed.kind == Selector::Kind::none || parsed.kind == Selector::Kind::any) {
     fail("{} names no particular GPU; see `rocport list`", quote(selector));
   }
+  if (inventory.gpus.empty()) fail("there is no GPU: {}", why_no_gpus(inventory));
   std::set<std::string> cards;
   for (const Gpu& gpu : select_gpus(parsed, inventory)) cards.insert(gpu.pci_address);
   return cards;
+}
+
+bool has_installed_spec() {
+  return status_of(cdi::installed_cdi_spec(cdi::standard_cdi_folders())).has_value();
 }
 
 void refresh_spec(const HostPaths& paths, bool even_if_missing) {

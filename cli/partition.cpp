@@ -72,15 +72,16 @@ Fd take_turn_at_cards(const HostPaths& paths, std::chrono::seconds patience) {
 
 void change_mode(const HostPaths& paths, const CardModes& card, const std::string& mode) {
   if (card.compute == mode) return print(fmt::format("{} is already in {}.\n", card.address, mode));
+  const bool had_spec = has_installed_spec();
   const ModeChange change(paths, card.address);
   change.request(mode);
   try {
     const std::vector<Gpu> gpus = change.await_gpus(mode);
-    refresh_spec(paths, false);
+    refresh_spec(paths, had_spec);
     print(fmt::format("{} is now in {}, as GPU{} {}.\n", card.address, mode, gpus.size() == 1 ? "" : "s",
                       indices_text(gpus)));
   } catch (const Error&) {
-    refresh_spec(paths, false);
+    refresh_spec(paths, had_spec);
     throw;
   }
 }

@@ -54,7 +54,8 @@ Gpu recorded_gpu(const Json& entry) {
     if constexpr (std::is_same_v<Fact, std::string>) {
       fact = text_member(entry, key);
     } else if (const auto number = number_member(entry, key)) {
-      fact = static_cast<Fact>(*number);
+      const std::uint64_t value = *number;
+      fact = static_cast<Fact>(value);
     }
   });
   gpu.name = stable_name(gpu.pci_address, gpu.partition);

@@ -57,8 +57,9 @@ void require_mode(const CardModes& card, const std::string& mode) {
   const bool is_memory = is_memory_mode(mode);
   if (mode == (is_memory ? card.memory : card.compute)) return;
   if (card.compute_choices.empty() && card.compute.empty()) fail("{} cannot be partitioned", card.address);
-  if (!card.is_writable)
+  if (!card.is_writable) {
     fail("{} cannot change its modes from here; a virtual function's host sets them", card.address);
+  }
   if (card.compute.empty()) fail("{} does not tell its mode, as during a reset; see `rocport health`", card.address);
   const std::vector<std::string>& choices = is_memory ? card.memory_choices : card.compute_choices;
   if (std::ranges::count(choices, mode) != 0) return;

@@ -108,7 +108,7 @@ def test_errors_under_a_pod_show_everywhere_within_a_minute_and_no_new_pod_gets_
         deadline = time.monotonic() + 60
         for what, shows in {
                 "rocport top": lambda: "uncorrectable" in terminal.screen(),
-                "the pod's event": lambda: "2 uncorrectable errors" in plane.kubectl("describe", "pod", "tenant").stdout,
+                "the pod's event": lambda: "2 uncorrectable errors" in plane.kubectl("describe", "pod/tenant").stdout,
                 "the alert": lambda: server.query('ALERTS{alertname="GpuUnhealthy", alertstate="firing"}')}.items():
             wait_for(shows, what, deadline - time.monotonic())
             print(f"{what} after {60 - deadline + time.monotonic():.0f} s")

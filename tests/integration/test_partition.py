@@ -124,6 +124,16 @@ def test_starts_keep_off_the_changing_card_alone_until_the_command_ends_in_any_w
     containers.start("after", FIRST)
 
 
+def test_a_spec_that_the_timer_took_away_during_the_change_comes_back(host, driver):
+    host.run("rocport", "cdi", "generate")
+    driver.may_go_on.clear()
+    command = host.spawn("rocport", "partition", "0", "DPX")
+    wait_for(lambda: driver.changes, "the change to begin")
+    host.path(SPEC).unlink()
+    driver.may_go_on.set()
+    assert command.wait() == 0 and "pci-0000-10-00.0-p1" in host.read(SPEC)
+
+
 def test_a_memory_mode_gets_steps_and_no_write(host):
     steps = partition(host, "all", "nps4").stdout
     assert f"echo NPS4 >/sys/bus/pci/devices/{SECOND}/current_memory_partition" in steps

@@ -106,7 +106,7 @@ TEST_CASE("a flapping GPU makes few events, and the last never calls it healthy 
         told += initials(story.follow(one_finding(faults), kSomeDayMs + time));
         if (!faults.empty()) REQUIRE(told.back() == 'U');
       }
-      CHECK(told.size() <= 4 * 8);
+      CHECK(told.size() <= 4UL * 8);
       told += initials(story.follow(one_finding(""), kSomeDayMs + time));
       told += initials(story.follow(one_finding(""), kSomeDayMs + time + 600'000));
       CHECK(told.back() == 'H');
