@@ -70,7 +70,8 @@ def test_only_the_daemonset_is_privileged(chart):
 def test_the_accounts_have_these_rights_and_no_more(chart):
     assert rights(chart, "rocport-node") == {
         "get nodes", "patch nodes", "create events", "list pods", "watch pods", "list namespaces", "watch namespaces",
-        "create tokenreviews", "create subjectaccessreviews", "create configmaps"}
+        "create tokenreviews", "create subjectaccessreviews", "create configmaps", "get nodes/status",
+        "patch nodes/status"}
     assert rights(chart, "rocport-usage") == {"get usage"}
     assert rights(chart, "rocport-extender") == {
         "list nodes", "watch nodes", "get pods", "list pods", "watch pods", "create pods/binding"}

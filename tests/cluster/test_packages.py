@@ -87,7 +87,7 @@ def test_an_installed_clone_works_without_its_checkout(tmp_path, new_host):
     for request in ["--runtime=rocport", "--env=AMD_VISIBLE_DEVICES=1"], ["--device=amd.com/gpu=1"]:
         assert results(docker.run(["--user=65534", *request], busybox(host), "probe").stdout) == opens(129)
     units = [f"{prefix}/lib/systemd/system/{unit.name}" for unit in product.glob("lib/systemd/system/*")]
-    assert len(units) == 6
+    assert len(units) == 7
     assert host.run("systemd-analyze", "verify", "--man=no", *units).stderr == ""
 
 
