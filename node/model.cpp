@@ -1,5 +1,8 @@
 #include "node/model.hpp"
 
+#include <map>
+#include <memory>
+
 #include "core/host/pci.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
@@ -26,6 +29,19 @@ std::string name_in_libdrm(const std::string& file, unsigned device, unsigned re
   return "";
 }
 
+std::string name_in_source(const std::string& usr, const std::string& alias) {
+  const std::string entry = fmt::format("\n{}\n ID_MODEL_FROM_DATABASE=", alias);
+  // The second is for a system whose /lib is not part of /usr.
+  for (const char* lib : {"/lib", "/../lib"}) {
+    const std::string text = read_names(usr + lib + "/udev/hwdb.d/20-pci-vendor-model.hwdb");
+    if (const std::size_t at = text.find(entry); at != std::string::npos) {
+      std::string_view rest = std::string_view(text).substr(at + entry.size());
+      return std::string(take_field(rest, '\n'));
+    }
+  }
+  return "";
+}
+
 // As in "Navi 21 [Radeon RX 6900 XT]": the chip, then what it is sold as.
 std::string sold_as(std::string_view name) {
   if (name.ends_with(']') && contains(name, "[")) {
@@ -38,17 +54,11 @@ std::string sold_as(std::string_view name) {
 }  // namespace
 
 HardwareDatabase hardware_database_source(const HostPaths& paths) {
-  return [usr = paths.usr](const std::string& alias) {
-    const std::string entry = fmt::format("\n{}\n ID_MODEL_FROM_DATABASE=", alias);
-    // The second is for a system whose /lib is not part of /usr.
-    for (const char* lib : {"/lib", "/../lib"}) {
-      const std::string text = read_names(usr + lib + "/udev/hwdb.d/20-pci-vendor-model.hwdb");
-      if (const std::size_t at = text.find(entry); at != std::string::npos) {
-        std::string_view rest = std::string_view(text).substr(at + entry.size());
-        return std::string(take_field(rest, '\n'));
-      }
-    }
-    return std::string();
+  // The file has megabytes, and a host's cards are mostly alike.
+  return [usr = paths.usr, known = std::make_shared<std::map<std::string, std::string>>()](const std::string& alias) {
+    const auto [entry, is_new] = known->try_emplace(alias);
+    if (is_new) entry->second = name_in_source(usr, alias);
+    return entry->second;
   };
 }
 

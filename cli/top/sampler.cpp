@@ -30,8 +30,8 @@ UseSample sample_in_time(const HostPaths& paths, UseSampler::Source source) {
 UseSampler::UseSampler(const HostPaths& paths, Source source)
     : paths_(paths),
       source_(source),
-      monitor_(paths,
-               [paths](const Gpu& gpu) { return node::name_model(paths, gpu, node::hardware_database_source(paths)); }),
+      monitor_(paths, [paths, database = node::hardware_database_source(paths)](
+                          const Gpu& gpu) { return node::name_model(paths, gpu, database); }),
       gauges_(paths) {}
 
 std::shared_ptr<const node::NodeSnapshot> UseSampler::look() {

@@ -54,8 +54,9 @@ void without_refusal(const Action& action) {
 }
 
 void fuzz_selector(std::string_view text) {
-  const Inventory inventory{{{.index = 0, .pci_address = "0000:3d:00.0", .partition = 0, .unique_id = 0xabc},
-                             {.index = 2, .pci_address = "0000:3d:00.0", .partition = 1}}};
+  const Inventory inventory{
+      {{.index = 0, .pci_address = "0000:3d:00.0", .partition = 0, .unique_id = 0xabc, .gfx_target = "gfx90a"},
+       {.index = 2, .pci_address = "0000:3d:00.0", .partition = 1}}};
   const Selector selector = parse_selector(text);
   promise(selector.kind != Selector::Kind::listed || !select_gpus(selector, inventory).empty());
 }

@@ -54,7 +54,8 @@ def test_a_page_has_exactly_its_programs_flags(program):
 def test_the_page_of_rocport_has_exactly_its_commands_and_their_flags():
     sections = {tuple(re.match(r"[a-z]+(?: [a-z]+(?=[ \n]))*", part)[0].split()): part.split("\n.SH")[0]
                 for part in manual("rocport").split("\n.SS ")[1:]}
-    commands = {command: (flags, choices) for command, flags, choices, more in interface("rocport") if not more}
+    commands = {command: (flags, choices) for command, flags, choices, more in interface("rocport")
+                if flags or not more}
     assert {name: documented_flags(text) for name, text in sections.items()} == {
         name: flags for name, (flags, _) in commands.items()}
     assert all(choice in sections[name] for name, (_, choices) in commands.items() for choice in choices)
