@@ -10,6 +10,7 @@
 #include <optional>
 #include <set>
 #include <string>
+#include <system_error>
 #include <thread>
 #include <utility>
 #include <vector>
@@ -41,12 +42,13 @@ class TimedReader {
     });
     batch->unfinished = batch->waiting.size();
     const auto done = [&] { return batch->unfinished == 0; };
-    // One thread does when all is well. While paths are still waiting their turn, each round doubles the threads.
+    // One thread does when all is well. Each round that is too slow for the rest to end in time doubles the threads.
+    std::size_t finished = 0;
     for (std::size_t threads = 0; !batch->waiting.empty() && std::chrono::steady_clock::now() < deadline;) {
-      const std::size_t more = std::clamp<std::size_t>(threads, 1, batch->waiting.size());
-      for (std::size_t count = 0; count < more; ++count) std::thread([batch] { batch->work(); }).detach();
-      threads += more;
-      batch->finished.wait_for(lock, patience_ / 40, done);
+      if (finished * (kRounds / 4) < batch->waiting.size()) threads = double_threads(batch, threads);
+      const std::size_t before = batch->unfinished;
+      batch->finished.wait_for(lock, patience_ / kRounds, done);
+      finished = before - batch->unfinished;
     }
     batch->finished.wait_until(lock, deadline, done);
     batch->waiting.clear();
@@ -86,6 +88,19 @@ class TimedReader {
     std::size_t unfinished = 0;
     std::condition_variable finished;
   };
+
+  // Returns how many there then are. At a limit on tasks or memory, those that run must do.
+  static std::size_t double_threads(const std::shared_ptr<Batch>& batch, std::size_t threads) {
+    const std::size_t wanted = threads + std::clamp<std::size_t>(threads, 1, batch->waiting.size());
+    try {
+      for (; threads < wanted; ++threads) std::thread([batch] { batch->work(); }).detach();
+    } catch (const std::system_error&) {
+      if (threads == 0) throw;
+    }
+    return threads;
+  }
+
+  static constexpr int kRounds = 40;
 
   std::chrono::milliseconds patience_;
   Late late_;
