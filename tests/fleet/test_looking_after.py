@@ -40,6 +40,13 @@ def tenant(node):
     delete_all(node.plane)
 
 
+@pytest.fixture
+def mixed_naming(node):
+    restart_plugin_with(node, "--resource_naming_strategy=mixed")
+    yield
+    restart_plugin_with(node, "")
+
+
 def render_nodes(pod):
     return {path for path, result in pod.access().items() if "render" in path and result == OPENS}
 
@@ -78,8 +85,7 @@ def test_a_pod_that_waits_for_its_image_keeps_its_card_from_changing(node, tenan
     node.wait_for_allocatable(GPU, 2)
 
 
-def test_with_mixed_naming_pods_get_the_new_partitions_at_once(node):
-    restart_plugin_with(node, "--resource_naming_strategy=mixed")
+def test_with_mixed_naming_pods_get_the_new_partitions_at_once(node, mixed_naming):
     node.wait_for_allocatable("amd.com/spx_nps1", 2)
     with Driver(node.system):
         partition(node, FIRST, "QPX")
@@ -88,7 +94,6 @@ def test_with_mixed_naming_pods_get_the_new_partitions_at_once(node):
         delete_all(node.plane)
         partition(node, FIRST, "SPX")
     node.wait_for_allocatable("amd.com/spx_nps1", 2)
-    restart_plugin_with(node, "")
 
 
 def test_errors_under_a_pod_show_everywhere_within_a_minute_and_no_new_pod_gets_the_gpu(node, tenant):
