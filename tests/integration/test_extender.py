@@ -286,8 +286,8 @@ def test_memory_is_in_proportion_to_a_request(extender):
         body = b'{"NodeNames": [], "Pod": {"spec": {"containers": [%s 0]}}}' % (value * ((16 << 20) // 3))
         status, reason = extender.exchange("POST", "/filter", body)
         assert status == 400 and "more than 250000 values" in reason
-    # A sanitizer keeps freed memory for a while.
-    if "libasan" not in Path(f"/proc/{extender.daemon.pid}/maps").read_text():
+    # A sanitizer keeps freed memory for a while, and shadows the rest.
+    if not re.search("lib[at]san", Path(f"/proc/{extender.daemon.pid}/maps").read_text()):
         assert peak_mib() - before < 5 * 16
     names = [f"node-{number}" for number in range(100_000)]
     assert extender.call("filter", {"Pod": pod_object("p", 4), "NodeNames": [*names, "a"]})["NodeNames"] == ["a"]
