@@ -13,30 +13,50 @@ constexpr int kMostKeyParts = 64;
 // Refuses two kinds of text that toml++ cannot be given:
 // - It bounds nested values but not dotted keys, and frees its tree by recursion, so a.a.a… would overflow the stack.
 // - Its test for white space is undefined for letters such as Cyrillic ones. It makes that test outside strings and
-//   comments, where TOML allows only ASCII anyway, and after a backslash.
+//   comments, where TOML allows only ASCII anyway, and after a backslash. In an unquoted value, a quotation mark
+//   begins no string.
 class TomlGuard {
  public:
   TomlGuard(std::string_view text, std::string_view name) : text_(text), name_(name) {}
 
   void check() {
     int dots = 0;
-    int brackets = 0;
     for (at_ = text_.starts_with("\uFEFF") ? 3 : 0; at_ < text_.size(); ++at_) {
       const char letter = text_[at_];
       if ((letter & 0x80) != 0) refuse("only ASCII may stand outside quotes and comments; the file must be UTF-8");
-      if (letter == '"' || letter == '\'') skip_string();
+      follow(letter);
+      if ((letter == '"' || letter == '\'') && place_ != Place::unquoted_value) skip_string();
       if (letter == '#') at_ = std::min(text_.find('\n', at_), text_.size()) - 1;
       if (letter == '\n' || letter == '=' || letter == ',') dots = 0;
-      if (letter == '[' || letter == '{') ++brackets;
-      if (letter == ']' || letter == '}') --brackets;
       if (letter == '.') ++dots;
-      if (dots >= kMostKeyParts || brackets > kMostKeyParts) {
+      if (dots >= kMostKeyParts || std::ssize(brackets_) > kMostKeyParts) {
         refuse(fmt::format("nests deeper than {} levels", kMostKeyParts));
       }
     }
   }
 
  private:
+  enum class Place { key, value, unquoted_value };
+
+  void follow(char letter) {
+    const auto is_one_of = [letter](std::string_view letters) { return letters.find(letter) != std::string::npos; };
+    if (place_ == Place::unquoted_value) {
+      if (!is_one_of(" \t\r\n,]}#")) return;
+      place_ = Place::value;
+    }
+    if (is_one_of("[{")) brackets_.push_back(letter);
+    if (is_one_of("]}") && !brackets_.empty()) brackets_.pop_back();
+    if (letter == '{' || (letter == '\n' && brackets_.empty())) {
+      place_ = Place::key;
+    } else if (letter == ',') {
+      place_ = brackets_.ends_with('[') ? Place::value : Place::key;
+    } else if (place_ == Place::key) {
+      if (letter == '=') place_ = Place::value;
+    } else if (!is_one_of(" \t\r\n[]}#\"'")) {
+      place_ = Place::unquoted_value;
+    }
+  }
+
   void skip_string() {
     const char mark = text_[at_];
     const std::string closing(text_.substr(at_).starts_with(std::string(3, mark)) ? 3 : 1, mark);
@@ -52,6 +72,7 @@ class TomlGuard {
         return;
       }
     }
+    --at_;  // the line's end, which also ends the value
   }
 
   [[noreturn]] void refuse(std::string_view reason) const {
@@ -63,6 +84,9 @@ class TomlGuard {
   std::string_view text_;
   std::string_view name_;
   std::size_t at_ = 0;
+  Place place_ = Place::key;
+  // Those that are open.
+  std::string brackets_;
 };
 
 }  // namespace
