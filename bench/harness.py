@@ -10,7 +10,7 @@ NOTHING = "/lab/tests/nothing"
 
 @dataclass
 class Case:
-    """A command, by absolute path. `fresh` is (source, target): a file to put back before each run."""
+    """Commands, by absolute path and parted by ";". `fresh` is (source, target): a file to put back before each run."""
 
     command: Sequence[str]
     fresh: tuple[str, str] = ("-", "-")

@@ -1,36 +1,17 @@
-"""What shim and hook add to a container's start. `--against PATH` also times another runtime wrapper."""
+"""The time and memory of the shim and the hook alone. `--against PATH` also times another runtime wrapper."""
 
 import argparse
-import json
 import shutil
 import statistics
 from pathlib import Path
 from typing import Any
 
+from bench.specs import asking_for, bundle_case, for_image, spec_from_docker
 from bench.harness import NOTHING, Case, report, time_in_turn, unit_milliseconds
-from lab import bundles, images, rocm
-from lab.engines import HOOK, SHIM, Docker
+from lab import bundles, rocm
+from lab.engines import HOOK, SHIM
 from lab.host import LIBRARIES, Host
 from lab.machine import partitioned, reference
-
-
-def spec_from_docker(host: Host) -> dict[str, Any]:
-    """A config.json as Docker really writes it, with its seccomp profile."""
-    docker = Docker(host)
-    container = docker.start(["--user=65534"], images.busybox(host))
-    text = host.sh(f"cat $(find /run/docker /run/containerd -path '*{container}/config.json')").stdout
-    docker("rm", "--force", container)
-    docker.daemon.stop()
-    return dict(json.loads(text))
-
-
-def bundle_case(host: Host, runtime: str, verb: str, config: dict[str, Any], gpus: str | None) -> Case:
-    variables = [*config["process"]["env"], *([f"AMD_VISIBLE_DEVICES={gpus}"] if gpus else [])]
-    folder = bundles.write(host, json.dumps(config | {"process": config["process"] | {"env": variables}},
-                                            separators=(",", ":")))
-    shutil.copy(host.path(f"{folder}/config.json"), host.path(f"{folder}/fresh.json"))
-    return Case([runtime, verb, "--bundle", folder, Path(folder).name],
-                (f"{folder}/fresh.json", f"{folder}/config.json"))
 
 
 def time_create(host: Host, config: dict[str, Any], runtimes: dict[str, str]) -> None:
@@ -40,7 +21,8 @@ def time_create(host: Host, config: dict[str, Any], runtimes: dict[str, str]) ->
     for machine, gpus, what, target in ((reference(), None, "no GPU", 2.5), (reference(), "1", "one GPU of two", 3.5),
                                         (partitioned(), "all", "all of 64 partitions", 5)):
         host.set_machine(machine)
-        cases = [bundle_case(host, path, "create", config, gpus) for path in runtimes.values()]
+        cases = [bundle_case(host, asking_for(config, gpus), f"{path} create --bundle {{bundle}} {{id}}")
+                 for path in runtimes.values()]
         unit, *timings = time_in_turn(host, [Case([NOTHING]), *cases], 400)
         for name, timing in zip(runtimes, timings):
             report(f"{name}: create, {what}", timing.milliseconds / unit.milliseconds, "units",
@@ -62,28 +44,6 @@ def large_tree_and_image(host: Host) -> str:
             host.write(f"{folder}/{soname}", sample.replace(b"libdl.so.2", soname.encode()))
     host.run("chroot", image, "/bin/ldconfig")
     return image
-
-
-def for_image(config: dict[str, Any], image: str) -> dict[str, Any]:
-    return config | {"root": {"path": image}, "hooks": {}, "process": config["process"] | {"args": ["/bin/true"]},
-                     "mounts": [mount for mount in config["mounts"] if mount["type"] != "bind"],
-                     "linux": config["linux"] | {"cgroupsPath": "/bench"}}
-
-
-def fresh_root(host: Host, image: str) -> Case:
-    """An engine gives every container a fresh root, so what the hook writes there is written each time."""
-    host.sh(f"cp -a {image}/etc {image}.etc")
-    return Case(["/bin/sh", "-c", f"cd {image}; rm -rf etc opt usr/share bin/rocminfo; cp -a {image}.etc etc"])
-
-
-def time_run(host: Host, config: dict[str, Any], what: str, image: str, target: float) -> None:
-    config = for_image(config, image)
-    # Each run follows the same step, so that neither pays for what the kernel still clears away after the other.
-    fresh = fresh_root(host, image)
-    plain, _, ours, _ = time_in_turn(host, [bundle_case(host, "/usr/sbin/runc", "run", config, None), fresh,
-                                            bundle_case(host, SHIM, "run", config, "1"), fresh], 200)
-    report(f"runc run with {what}: longer by", 100 * (ours.milliseconds / plain.milliseconds - 1), "%", target)
-    report("  runc run without", plain.milliseconds, "ms")
 
 
 def time_search(host: Host, config: dict[str, Any]) -> None:
@@ -129,9 +89,7 @@ def main() -> None:
             host.write(runtimes[other.name], other.read_bytes(), 0o755)
         config = spec_from_docker(host)
         time_create(host, config, runtimes)
-        time_run(host, config, "one GPU", images.busybox(host), 15)
         image = large_tree_and_image(host)
-        time_run(host, config, "one GPU and host ROCm", image, 20)
         report("hook: peak memory, with host ROCm", time_hook(host, bundles.spec(image, "true"))[1], "MB", 4)
         time_search(host, config)
 
