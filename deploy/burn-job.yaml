@@ -1,5 +1,5 @@
-# Loads a node's GPUs for five minutes and checks their results (docs/burn.md). It fits the pod security level
-# "restricted". The Job fails if the test does, and its log says why:
+# Loads a node's GPUs for five minutes and checks their results (docs/how-to/load-test.md). It fits the pod
+# security level "restricted". The Job fails if the test does, and its log says why:
 #   kubectl logs --follow job/rocport-burn
 apiVersion: batch/v1
 kind: Job

@@ -1,7 +1,8 @@
 """Whether a container keeps its GPU when systemd or its engine writes the device rules again.
 
-docs/troubleshooting.md and `rocport doctor` name the cases that lose it, and have to change with these tables and the
-one in tests/guests. runc writes the rules again only when a limit really changes, which needs a guest's controllers.
+docs/reference/containers.md and `rocport doctor` name the cases that lose it, and have to change with these tables
+and the one in tests/guests. runc writes the rules again only when a limit really changes, which needs a guest's
+controllers.
 """
 
 import pytest
