@@ -6,7 +6,7 @@
 
 #include "core/sys/json_fwd.hpp"
 
-// How `kubectl rocport usage` finds the agents, and how they know that it may ask. See docs/cluster-bills.md.
+// How `kubectl rocport usage` finds the agents, and how they know that it may ask. See docs/reference/billing.md.
 namespace rocport::kube {
 
 constexpr std::string_view kUsageAnnotation = "rocport/usage";

@@ -5,7 +5,7 @@
 
 #include "usage/database.hpp"
 
-// The SQLite file of who held which GPU. docs/ledger.md describes its tables.
+// The SQLite file of who held which GPU. docs/reference/ledger.md describes its tables.
 namespace rocport::usage {
 
 constexpr std::int64_t kLedgerVersion = 2;

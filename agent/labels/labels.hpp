@@ -10,7 +10,7 @@
 #include "core/host/rocm_trees.hpp"
 #include "node/snapshot.hpp"
 
-// The Node's labels. docs/labels.md lists them.
+// The Node's labels. docs/reference/labels.md lists them.
 namespace rocport::agent {
 
 using Labels = std::map<std::string, std::string>;

@@ -7,7 +7,7 @@
 #include "agent/metrics/card_readings.hpp"
 #include "agent/node_state.hpp"
 
-// docs/metrics.md lists the metrics.
+// docs/reference/metrics.md lists the metrics.
 namespace rocport::agent {
 
 // In Prometheus's text format.

@@ -1,4 +1,4 @@
-# NEVER RUN on OpenShift; see docs/openshift.md.
+# NEVER RUN on OpenShift; see docs/how-to/openshift.md.
 # Admits the chart's DaemonSet, with or without the DRA driver, for a release named rocport in the namespace rocport.
 apiVersion: security.openshift.io/v1
 kind: SecurityContextConstraints

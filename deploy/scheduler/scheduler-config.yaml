@@ -1,4 +1,4 @@
-# For kube-scheduler --config, with rocport-scheduler on the same host. docs/sharing.md has the variant with TLS.
+# For kube-scheduler --config, with rocport-scheduler on the same host. For TLS, see docs/reference/extender.md.
 apiVersion: kubescheduler.config.k8s.io/v1
 kind: KubeSchedulerConfiguration
 clientConnection:

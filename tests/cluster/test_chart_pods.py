@@ -76,7 +76,7 @@ def chart(node):
 
 def test_the_oldest_kubernetes_is_the_one_that_the_chart_and_the_manual_name():
     assert f'kubeVersion: ">={OLDEST}.0-0"' in (REPOSITORY / "deploy/helm/rocport/Chart.yaml").read_text()
-    assert f"The chart needs Kubernetes {OLDEST} " in (REPOSITORY / "docs/install.md").read_text()
+    assert f"The chart needs Kubernetes {OLDEST} " in (REPOSITORY / "docs/how-to/install-chart.md").read_text()
 
 
 @pytest.mark.usefixtures("chart")
@@ -113,7 +113,8 @@ def test_the_seccomp_profile_gives_a_restricted_pod_three_calls_and_no_more(node
 
     node.plane.request("POST", "/api/v1/namespaces", {
         "metadata": {"name": "strict", "labels": {"pod-security.kubernetes.io/enforce": "restricted"}}})
-    (documented,) = re.findall(r"localhostProfile: (\S+)}", (REPOSITORY / "docs/kubernetes.md").read_text())
+    manual = (REPOSITORY / "docs/reference/device-plugin.md").read_text()
+    (documented,) = re.findall(r"localhostProfile: (\S+)}", manual)
     pods = start("plain", {"type": "RuntimeDefault"}), start("numa", {"type": "Localhost",
                                                                       "localhostProfile": documented})
     calls = {"mbind", "get_mempolicy", "set_mempolicy"}

@@ -13,7 +13,7 @@ from lab.host import REPOSITORY, wait_for
 from lab.machine import no_driver, partitioned
 from lab.node_health import condition, described_events, taken_away
 
-# As docs/kubernetes.md has them.
+# As docs/reference/chart.md has them.
 FLAGS_FOR_OLDEST = ("--feature-gates=ValidatingAdmissionPolicy=true,ServiceAccountTokenJTI=true,"
                     "ServiceAccountTokenPodNodeInfo=true", "--runtime-config=admissionregistration.k8s.io/v1beta1=true")
 OWNER = {"apiVersion": "v1", "kind": "Namespace", "name": "gone", "uid": "1"}

@@ -64,7 +64,7 @@ def restart_container(node, pod):
 
 def test_a_pod_of_nobody_on_a_slim_image_claims_a_hive_and_hip_lists_exactly_that(node):
     image = node.import_image(hip.hip_image(node.host, hip.rocm_tree(hip.TREES[0])))
-    template = (REPOSITORY / "docs/dra.md").read_text().partition("```yaml\n")[2].partition("---")[0]
+    template = (REPOSITORY / "docs/how-to/use-dra.md").read_text().partition("```yaml\n")[2].partition("---")[0]
     node.plane.kubectl("apply", "-f-", stdin=template)
     # A container's own /sys would not show the simulated GPUs.
     main = container(image=image, resources={"claims": [{"name": "gpus"}]},

@@ -27,7 +27,7 @@ def test_the_clean_up_after_the_chart_takes_the_gpu_labels_alone(plane):
     plane.request("POST", NODES, {"metadata": {"name": "cpu", "labels": others}})
     plane.request("POST", NODES, {"metadata": {"name": "gpu", "labels": ours | others,
                                                "annotations": {ANNOTATION: "{}"}}})
-    plane.host.sh(script("install.md", "kubectl annotate"))
+    plane.host.sh(script("how-to/install-chart.md", "kubectl annotate"))
     nodes = [node["metadata"] for node in plane.request("GET", NODES)["items"]]
     assert [(node["labels"], node.get("annotations")) for node in nodes] == [(others, None)] * 2
 
@@ -53,7 +53,7 @@ def kubeadm_host(plane):
 
 def test_the_extender_runs_as_a_service_with_a_kubeconfig_from_kubeadm(kubeadm_host):
     host = kubeadm_host
-    host.sh(script("sharing.md", "kubeadm kubeconfig"))
+    host.sh(script("how-to/share-gpus.md", "kubeadm kubeconfig"))
     wait_for(lambda: all(f"listed the {kind}" in journal(host, "rocport-scheduler") for kind in ("nodes", "pods")),
              "the extender to list the cluster")
     assert host.run("stat", "--format=%a", "/etc/rocport/scheduler.kubeconfig").stdout == "600\n"

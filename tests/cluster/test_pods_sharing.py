@@ -135,7 +135,7 @@ def test_a_container_that_passes_its_share_gets_an_event(node, new_pod):
 @pytest.fixture
 def stopping_overruns(node):
     """By the manual's steps, with a grace of a second."""
-    manual = (REPOSITORY / "docs/sharing.md").read_text()
+    manual = (REPOSITORY / "docs/how-to/share-gpus.md").read_text()
     steps = re.search(r"```sh\n([^`]*CAP_KILL[^`]*)```", manual)[1]
     settings = node.host.read(SETTINGS)
     node.host.write(SETTINGS, stop_pool(",".join(SHARED)))

@@ -80,7 +80,7 @@ def test_labels_of_like_gpus(host):
     assert labels(host) == ({f"amd.com/gpu.{kind}": value for kind, value in (counted | single).items()}
                             | {f"beta.amd.com/gpu.{kind}": value for kind, value in counted.items()}
                             | {f"beta.amd.com/gpu.{kind}.{value}": "2" for kind, value in counted.items()})
-    documented = (REPOSITORY / "docs/labels.md").read_text()
+    documented = (REPOSITORY / "docs/reference/labels.md").read_text()
     assert [kind for kind in counted | single if kind.split(".")[0] not in documented] == []
 
 

@@ -300,7 +300,8 @@ def test_probes_are_answered_beside_hundreds_of_idle_connections(host):
 def test_the_manual_lists_every_alert_and_each_names_the_node():
     groups = yaml.safe_load((MONITORING / "alerts.yml").read_text())["groups"]
     summaries = {rule["alert"]: rule["annotations"]["summary"] for group in groups for rule in group["rules"]}
-    assert set(re.findall(r"`((?:Gpu|Rocport)\w+)`", (REPOSITORY / "docs/metrics.md").read_text())) == set(summaries)
+    manual = (REPOSITORY / "docs/reference/metrics.md").read_text()
+    assert set(re.findall(r"`((?:Gpu|Rocport)\w+)`", manual)) == set(summaries)
     assert [name for name, summary in summaries.items() if "$labels.node" not in summary] == []
 
 
@@ -324,7 +325,7 @@ def test_prometheus_answers_every_dashboard_query(host):
         assert not any(map(server.query, prometheus.dashboard_queries(dashboard, "another")))
         _, metric, label = re.findall(r"\w+", dashboard["templating"]["list"][1]["query"])
         assert server.query(metric)[0]["metric"][label] == "localhost"
-        manual = (REPOSITORY / "docs/metrics.md").read_text()
+        manual = (REPOSITORY / "docs/reference/metrics.md").read_text()
         example = re.search("```promql(.*?)```", manual, re.DOTALL)[1]
         assert [series["value"][1] for series in server.query(example)] == ["0.37", "0.37"]
         [alert] = server.wait_for_data("ALERTS")

@@ -12,7 +12,7 @@ from lab.host import BIN, Result, wait_for
 from lab.pods import Pod, container
 
 INCOMPLETE = 3
-# docs/billing.md promises that each end of a pod's holding is seen within this many seconds.
+# docs/reference/billing.md promises that each end of a pod's holding is seen within this many seconds.
 ERROR_AT_EACH_END = 5
 
 

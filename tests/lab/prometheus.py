@@ -41,7 +41,8 @@ def programs_with_discovery() -> Path:
 
 def documented_job(discovery: str) -> dict[str, Any]:
     """The scrape configuration of the manual that has that key, such as "static_configs"."""
-    blocks = re.findall("```yaml\n(scrape_configs.*?)```", (REPOSITORY / "docs/metrics.md").read_text(), re.DOTALL)
+    manual = (REPOSITORY / "docs/how-to/scrape-metrics.md").read_text()
+    blocks = re.findall("```yaml\n(scrape_configs.*?)```", manual, re.DOTALL)
     (found,) = (job for block in blocks for job in yaml.safe_load(block)["scrape_configs"] if discovery in job)
     return dict(found)
 

@@ -4,10 +4,10 @@
 {{- end }}
 {{- if not .Values.node.enabled }}
 {{- if (.Values.serviceMonitor).enabled }}
-{{- fail "serviceMonitor.enabled needs node.enabled. Scrape agents that run as host services as docs/metrics.md shows" }}
+{{- fail "serviceMonitor.enabled needs node.enabled. Scrape agents that run as host services as docs/how-to/scrape-metrics.md shows" }}
 {{- end }}
 {{- if (.Values.seccompProfile).enabled }}
-{{- fail "seccompProfile.enabled needs node.enabled. On nodes with the packages, copy the profile as docs/kubernetes.md shows" }}
+{{- fail "seccompProfile.enabled needs node.enabled. On nodes with the packages, copy the profile as docs/reference/device-plugin.md shows" }}
 {{- end }}
 {{- end }}
 {{- if and (.Values.memoryUnitPolicy).enabled (not (include "rocport.policyVersion" .)) }}

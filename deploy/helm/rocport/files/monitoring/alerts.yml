@@ -1,4 +1,4 @@
-# Prometheus alert rules for rocport-agent. docs/metrics.md describes the metrics.
+# Prometheus alert rules for rocport-agent. docs/reference/metrics.md describes the metrics.
 groups:
   - name: rocport-gpus
     # The agent may take 33 seconds to see an error. With a scrape every 10, the alert fires within a minute.
