@@ -51,13 +51,14 @@ void fill(const Fd& file, const Fd& folder, const std::string& name, std::string
   if (options.durable && fsync(file.get()) != 0) fail_errno("cannot write {}", printable(shown));
 }
 
-void replace(const Fd& folder, const std::string& name, std::string_view bytes, const WriteOptions& options,
-             const std::string& shown) {
+void put_in_place(const Fd& folder, const std::string& name, std::string_view bytes, const WriteOptions& options,
+                  const std::string& shown) {
   const std::string temporary = temporary_name();
   try {
     // A file with no name leaves nothing behind if we are killed while writing. Not every file system has them.
     const Fd unnamed = try_open(".", O_TMPFILE | O_WRONLY, folder.get(), 0600);
     if (unnamed) fill(unnamed, folder, name, bytes, options, shown);
+    if (unnamed && !options.replace && (give_name(unnamed, folder, name) || errno == EEXIST)) return;
     if (!unnamed || !give_name(unnamed, folder, temporary)) {
       const Fd named = try_open(temporary, O_CREAT | O_EXCL | O_WRONLY, folder.get(), 0600);
       if (!named) fail_errno("cannot write {}", printable(shown));
@@ -75,6 +76,11 @@ void replace(const Fd& folder, const std::string& name, std::string_view bytes, 
     unlinkat(folder.get(), temporary.c_str(), 0);
     throw;
   }
+}
+
+void replace(const Fd& folder, const std::string& name, std::string_view bytes, const WriteOptions& options,
+             const std::string& shown) {
+  put_in_place(folder, name, bytes, options, shown);
   if (options.durable) fsync(open_file(".", O_RDONLY | O_DIRECTORY, folder.get()).get());
 }
 

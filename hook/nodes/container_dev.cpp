@@ -29,15 +29,20 @@ struct NewNode {
   std::string acl;
 };
 
-// Empty if the place is free.
-Fd find_existing_node(const Fd& folder, const DeviceNode& node) {
-  Fd found = find_below(folder, base_name(node.path));
-  if (!found) return found;
+struct ExistingNode {
+  // Empty if the place is free, or its folder is missing.
+  Fd handle;
+  struct stat status {};
+};
+
+ExistingNode find_existing_node(const Fd& folder, const DeviceNode& node) {
+  Fd found = folder ? find_below(folder, base_name(node.path)) : Fd();
+  if (!found) return {};
   const struct stat status = status_of(found);
   if (!S_ISCHR(status.st_mode) || status.st_rdev != makedev(node.major, node.minor)) {
     fail("the container's {} exists and is not the device {}:{}", printable(node.path), node.major, node.minor);
   }
-  return found;
+  return {std::move(found), status};
 }
 
 // The former owner and group stay on as named entries, which a later `exec -u` or a set-gid program may rely on.
@@ -129,22 +134,24 @@ ContainerDev::ContainerDev(const Image& image, const std::vector<SpecMount>& mou
   }
 }
 
-// No link leads to it, nor any mount that the spec does not name. Empty if it is missing from a folder of the host's.
-const Fd& ContainerDev::folder(const std::string& path) const {
+// No link leads to it, nor any mount that the spec does not name.
+const ContainerDev::Folder& ContainerDev::folder(const std::string& path) const {
   if (const auto known = folders_.find(path); known != folders_.end()) return known->second;
   Fd found;
   if (path == "/dev") {
     found = find_below(dev_, ".");
-  } else if (const Fd& parent = folder(parent_of(path))) {
-    found = find_below(parent, base_name(path));
-    if (!found && is_own(parent)) found = make_mount_point(parent, base_name(path), true);
+  } else if (const Folder& parent = folder(parent_of(path)); parent.handle) {
+    found = find_below(parent.handle, base_name(path));
+    if (!found && parent.is_own) found = make_mount_point(parent.handle, base_name(path), true);
   }
-  if (found && (!S_ISDIR(status_of(found).st_mode) || (!is_own(found) && mount_over(mounts_, path) == nullptr))) {
+  const bool own = found && is_own(found);
+  if (found && (!S_ISDIR(status_of(found).st_mode) || (!own && mount_over(mounts_, path) == nullptr))) {
     fail("the container's {} is not a folder of its own /dev", printable(path));
   }
   // The runtime's copy of a host mount may be shared with the host's, which would then get our mounts too.
-  if (found && !is_own(found) && is_mount_root(found)) stop_outward_propagation(found);
-  return folders_[path] = std::move(found);
+  if (found && !own && is_mount_root(found)) stop_outward_propagation(found);
+  const bool takes_nodes = own && !has_mount_flag(found, ST_NODEV);
+  return folders_[path] = {std::move(found), own, takes_nodes};
 }
 
 std::vector<std::string> ContainerDev::install(const std::vector<OwnedNode>& nodes, bool in_user_namespace) const {
@@ -152,27 +159,25 @@ std::vector<std::string> ContainerDev::install(const std::vector<OwnedNode>& nod
   std::vector<NewNode> to_mount;
   const auto install_one = [&](const OwnedNode& planned) {
     const DeviceNode& node = planned.node;
-    const Fd& place = folder(parent_of(node.path));
-    const Fd existing = place ? find_existing_node(place, node) : Fd();
+    const Folder& place = folder(parent_of(node.path));
+    const auto [existing, status] = find_existing_node(place.handle, node);
     if (!existing && planned.only_if_present) return;
-    if (!existing && (!place || !is_own(place))) {
+    if (!existing && !place.is_own) {
       fail("the container's {} is a volume that lacks {}; drop that volume", printable(parent_of(node.path)),
            printable(base_name(node.path)));
     }
     NewNode made{node, planned.owner};
     if (existing) {
-      const struct stat status = status_of(existing);
       if (planned.keeps_access) keep_access(made, status);
       const bool is_so = status.st_uid == made.owner.uid && status.st_gid == made.owner.gid &&
                          (status.st_mode & ALLPERMS) == made.owner.mode;
       if (is_so && !has_mount_flag(existing, ST_NODEV)) return;
     }
     // A bound node is the host's own inode: changing it would change the host.
-    if (in_user_namespace || !is_own(place) || has_mount_flag(place, ST_NODEV) ||
-        (existing && is_mount_root(existing))) {
+    if (in_user_namespace || !place.takes_nodes || (existing && is_mount_root(existing))) {
       to_mount.push_back(std::move(made));
     } else {
-      make_owned_node(place, base_name(node.path), made, mount_label_);
+      make_owned_node(place.handle, base_name(node.path), made, mount_label_);
     }
   };
   for (const OwnedNode& planned : nodes) {
@@ -183,34 +188,40 @@ std::vector<std::string> ContainerDev::install(const std::vector<OwnedNode>& nod
     }
   }
   if (to_mount.empty()) return troubles;
-  const std::vector<DetachedMount> copies = make_private_nodes(folder("/dev"), to_mount, mount_label_);
+  const std::vector<DetachedMount> copies = make_private_nodes(folder("/dev").handle, to_mount, mount_label_);
   for (std::size_t at = 0; at < copies.size(); ++at) mount_node(to_mount[at].node, copies[at]);
   return troubles;
 }
 
 void ContainerDev::mount_node(const DeviceNode& node, const DetachedMount& source) const {
-  const Fd& holder = folder(parent_of(node.path));
-  Fd place = holder ? find_existing_node(holder, node) : Fd();
-  if (!place && (!holder || !is_own(holder))) {
+  const Folder& holder = folder(parent_of(node.path));
+  Fd place = find_existing_node(holder.handle, node).handle;
+  if (!place && !holder.is_own) {
     fail("the container's {} is missing from its volume", printable(node.path));
   }
-  if (!place) place = make_mount_point(holder, base_name(node.path), false);
+  if (!place) place = make_mount_point(holder.handle, base_name(node.path), false);
   if (is_mount_root(place)) stop_outward_propagation(place);
   source.attach(place, node.path);
 }
 
 void ContainerDev::link(const NodeLink& link) const {
-  const Fd holder = own_folder(parent_of(link.path));
-  if (holder && symlinkat(link.target.c_str(), holder.get(), base_name(link.path).c_str()) != 0 && errno != EEXIST) {
+  const Folder* holder = find_own_folder(parent_of(link.path));
+  if (holder != nullptr && symlinkat(link.target.c_str(), holder->handle.get(), base_name(link.path).c_str()) != 0 &&
+      errno != EEXIST) {
     fail_errno("cannot create the container's {}", printable(link.path));
   }
 }
 
-Fd ContainerDev::own_folder(const std::string& path) const {
+const ContainerDev::Folder* ContainerDev::find_own_folder(const std::string& path) const {
   const SpecMount* cover = mount_over(mounts_, path);
-  if (cover != nullptr && !cover->is_tmpfs) return {};
-  const Fd& found = folder(path);
-  return found && is_own(found) ? find_below(found, ".") : Fd();
+  if (cover != nullptr && !cover->is_tmpfs) return nullptr;
+  const Folder& found = folder(path);
+  return found.is_own ? &found : nullptr;
+}
+
+Fd ContainerDev::own_folder(const std::string& path) const {
+  const Folder* found = find_own_folder(path);
+  return found != nullptr ? find_below(found->handle, ".") : Fd();
 }
 
 std::uint64_t ContainerDev::shared_memory_bytes() const {

@@ -36,14 +36,23 @@ class ContainerDev {
   std::uint64_t shared_memory_bytes() const;
 
  private:
+  struct Folder {
+    // Empty if it is missing from a folder of the host's.
+    Fd handle;
+    bool is_own = false;
+    // The container's own, and a node that is made there works.
+    bool takes_nodes = false;
+  };
+
   bool is_own(const Fd& file) const { return own_devices_.contains(status_of(file).st_dev); }
-  const Fd& folder(const std::string& path) const;
+  const Folder& folder(const std::string& path) const;
+  const Folder* find_own_folder(const std::string& path) const;
 
   const std::vector<SpecMount>& mounts_;
   std::string mount_label_;
   std::set<dev_t> own_devices_;
   Fd dev_;
-  mutable std::map<std::string, Fd> folders_;
+  mutable std::map<std::string, Folder> folders_;
 };
 
 }  // namespace rocport::hook

@@ -63,12 +63,15 @@ class Chooser {
       : request_(request), image_(image), paths_(paths), hung_(hung), progress_(progress), fresh_(fresh) {}
 
   RocmPlan choose(const Container& container, const std::vector<std::string>& prefixes) {
-    read_image(container);
+    // Most hosts have only the driver. With nothing to lend, the answer is not worth most of the hook's time.
+    const auto may_have_tree = [&] { return !places(prefixes).empty(); };
+    const OwnRocm own = find_own_rocm(image_, container, may_have_tree);
+    facts_.own_rocm = own.path;
+    if ((own.path.empty() || !is_automatic()) && may_have_tree()) read_image(container, own);
     if (is_automatic() && !facts_.own_rocm.empty()) {
       return {fmt::format("the image's own ({}), so the host's is not lent", printable(facts_.own_rocm))};
     }
-    const std::vector<std::string> places = may_touch(paths_.opt) ? rocm_places(paths_, prefixes) : prefixes;
-    for (const std::string& place : places) {
+    for (const std::string& place : places(prefixes)) {
       if (may_touch(place)) add_rocm_trees(trees_, place, paths_);
       // No other place can hold a better one than the default, or than a version given in full.
       const auto best = std::ranges::find_if(trees_, [&](const RocmTree& tree) {
@@ -93,9 +96,17 @@ class Chooser {
     return true;
   }
 
+  // Where trees may be. None of them is touched.
+  const std::vector<std::string>& places(const std::vector<std::string>& prefixes) {
+    if (!places_) {
+      places_ = may_touch(paths_.opt) ? rocm_places(paths_, prefixes) : prefixes;
+      progress_("");
+    }
+    return *places_;
+  }
+
   // Trouble with the image's loader matters only once there is a tree to lend.
-  void read_image(const Container& container) {
-    const OwnRocm own = find_own_rocm(image_, container);
+  void read_image(const Container& container, const OwnRocm& own) {
     cut_short_ = own.cut_short;
     facts_ = {.library = [this](const std::string& soname) { return libraries_.value().find(soname); },
               .has = [this](const std::string& path) { return !!find_in_root(image_.root(), path); },
@@ -103,7 +114,6 @@ class Chooser {
               .is_on_read_only_mount = has_mount_flag(image_.root(), ST_RDONLY),
               .has_own_smi = own.has_smi,
               .own_rocm = own.path};
-    if (is_automatic() && !own.path.empty()) return;
     try {
       const ImageLibraries& libraries = libraries_.emplace(image_, facts_.cache);
       if (own.path.empty()) facts_.own_rocm = libraries.find_core_library();
@@ -174,6 +184,7 @@ class Chooser {
   ImageFacts facts_;
   std::string image_error_;
   bool cut_short_ = false;
+  std::optional<std::vector<std::string>> places_;
   std::vector<RocmTree> trees_;
   std::set<std::string> tried_;
   std::vector<std::string> refusals_;

@@ -23,13 +23,17 @@ constexpr std::size_t kLongestString = 4096;
 // Reads in blocks rather than by mmap, where a file cut short under us would be a SIGBUS.
 class ElfBytes {
  public:
-  ElfBytes(const Fd& file, std::string_view name) : file_(file), name_(name) {}
+  ElfBytes(const Fd& file, std::string_view name) : file_(file), name_(name), size_(status_of(file).st_size) {}
 
   [[noreturn]] void refuse(std::string_view fault) const {
     fail("{} is a damaged ELF file: {}", printable(name_), fault);
   }
 
   bool starts_with(std::string_view magic) { return rest_of_block(0).starts_with(magic); }
+
+  void require(std::uint64_t offset, std::uint64_t length) const {
+    if (offset > size_ || length > size_ - offset) refuse("it is cut short");
+  }
 
   template <typename Record>
   Record record(std::uint64_t offset) {
@@ -73,6 +77,7 @@ class ElfBytes {
 
   const Fd& file_;
   std::string_view name_;
+  std::uint64_t size_;
   std::map<std::uint64_t, std::string> blocks_;
   std::size_t records_ = 0;
 };
@@ -94,7 +99,7 @@ class DynamicSection {
     }
     // The loader maps these whole, so a file that ends early would crash the program that uses it.
     for (const Elf64_Phdr& load : loads_) {
-      if (load.p_filesz != 0) bytes.record<char>(load.p_offset + load.p_filesz - 1);
+      if (load.p_filesz != 0) bytes.require(load.p_offset, load.p_filesz);
     }
   }
 

@@ -64,8 +64,9 @@ class Loader {
   Loader(const TreeScan& scan, const LibraryLookup& image_library)
       : scan_(scan), image_library_(image_library), answers_(scan.needs.size()) {}
 
-  // Breadth first, and a soname that is loaded stays, as the real one has it.
-  Load load(std::uint32_t first) {
+  // Breadth first, and a soname that is loaded stays, as the real one has it. Where the tree finds its own copy, the
+  // image's is read only for outdated().
+  Load load(std::uint32_t first, bool notes_outdated) {
     Load result;
     if (first == kNoFile) return result;
     std::vector<std::pair<std::uint32_t, std::string_view>> queue = {{first, ""}};
@@ -76,9 +77,11 @@ class Loader {
       if (!file.flaw.empty()) result.faults.push_back({file.flaw});
       for (const std::uint32_t number : file.needs) {
         const Need& need = scan_.needs[number];
-        const Answer& image = answer_to(number);
-        if (image.has &&
-            (need.file == kNoFile || is_from_image.emplace(need.soname, !need.by_search_path).first->second)) {
+        const bool prefers_image =
+            need.file == kNoFile || is_from_image.emplace(need.soname, !need.by_search_path).first->second;
+        static const Answer unasked;
+        const Answer& image = prefers_image || !need.by_search_path || notes_outdated ? answer_to(number) : unasked;
+        if (image.has && prefers_image) {
           if (!image.fault.empty()) result.faults.push_back(fault_of(file, asked_as, image.fault, need));
         } else if (need.file == kNoFile) {
           const char* const reason = is_part_of_glibc(need.soname) ? "a part of glibc that the image lacks"
@@ -154,7 +157,7 @@ Fit fit_tree(const TreeScan& scan, const LibraryLookup& image_library) {
   std::vector<Fault> vetoes;
   for (const Offer& offer : scan.libraries) {
     if (is_core_library(last_name(offer.path))) {
-      std::ranges::move(loader.load(offer.file).faults, std::back_inserter(vetoes));
+      std::ranges::move(loader.load(offer.file, true).faults, std::back_inserter(vetoes));
     }
   }
   if (!vetoes.empty()) fail("{}", explain(std::move(vetoes)));
@@ -166,10 +169,14 @@ Fit fit_tree(const TreeScan& scan, const LibraryLookup& image_library) {
                     first_few({loader.outdated().begin(), loader.outdated().end()})));
   }
   std::map<std::string, std::vector<std::string>> left_out;
+  std::map<std::uint32_t, Load> loads;
   const auto sift = [&](const std::vector<Offer>& offers) {
     std::vector<std::string> usable;
     for (const Offer& offer : offers) {
-      const Load load = loader.load(offer.file);
+      // A library is offered under several names.
+      const auto [known, is_new] = loads.try_emplace(offer.file);
+      if (is_new) known->second = loader.load(offer.file, false);
+      const Load& load = known->second;
       if (!load.faults.empty()) {
         left_out[explain(load.faults)].push_back(offer.path);
         continue;

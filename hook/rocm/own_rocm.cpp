@@ -43,6 +43,10 @@ constexpr auto kHubs = std::to_array<std::string_view>(
 constexpr auto kToolFolders = std::to_array<std::string_view>({".cache", "pypoetry", "share", "pipx", "uv"});
 constexpr auto kSystemFolders = std::to_array<std::string_view>(
     {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/etc", "/run", "/tmp", "/var", "/boot", "/lib", "/lib64"});
+// What a distribution keeps beside the applications in /usr/lib and /usr/local.
+constexpr auto kSystemData =
+    std::to_array<std::string_view>({"apt", "dpkg", "rpm", "init", "lsb", "systemd", "udev", "locale", "mime", "ssl",
+                                     "terminfo", "os-release", "etc", "games", "include", "man"});
 
 bool is_among(const auto& names, std::string_view name) {
   return std::ranges::find(names, name) != names.end();
@@ -87,10 +91,11 @@ class RocmSearch {
  public:
   RocmSearch(const Image& image, const Container& container) : image_(image), container_(container) {}
 
-  OwnRocm run() && {
+  OwnRocm run(const std::function<bool()>& is_worth_a_sweep) && {
     find_usual_tree();
     if (found_.path.empty()) follow_spec();
     drain();
+    if (!found_.path.empty() || !is_worth_a_sweep()) return std::move(found_);
     for (const char* hub : {"/opt", "/usr/local", "/usr/local/lib", "/usr/lib", "/home", "/srv", "/"}) {
       add(hub, Reach::hub);
     }
@@ -257,6 +262,7 @@ class RocmSearch {
 
   // A volume that nothing points to may be huge, or hung. The loader's own folders are searched apart.
   bool is_worth_a_look(const std::string& path, std::string_view name) const {
+    if (path.starts_with("/usr/") && (is_among(kSystemData, name) || name.ends_with(".d"))) return false;
     return !contains(name, ".so") && !name.ends_with(".a") && !contains(name, "-linux-gnu") &&
            std::ranges::count(container_.mounts, path, &SpecMount::destination) == 0;
   }
@@ -275,8 +281,8 @@ class RocmSearch {
 
 }  // namespace
 
-OwnRocm find_own_rocm(const Image& image, const Container& container) {
-  return RocmSearch(image, container).run();
+OwnRocm find_own_rocm(const Image& image, const Container& container, const std::function<bool()>& is_worth_a_sweep) {
+  return RocmSearch(image, container).run(is_worth_a_sweep);
 }
 
 std::vector<std::string> program_folders(const Container& container) {

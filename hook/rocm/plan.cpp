@@ -25,6 +25,12 @@ std::optional<ImageLibrary> library_that_wins(const ImageFacts& image, const std
 
 // A damaged library of the image's is still the image's.
 bool keeps_own(const ImageFacts& image, const std::string& name) {
+  // The image's ldconfig has read these already.
+  const auto is_native = [&](const LoaderCache::Entry& entry) {
+    return entry.flags == native_library_flags() && entry.hardware == 0 && image.has(std::string(entry.path));
+  };
+  const auto cached = entries_named(image.cache, name);
+  if (image.own_rocm.empty() && !cached.empty() && is_native(cached.front())) return true;
   try {
     return library_that_wins(image, name).has_value();
   } catch (const Error&) {
