@@ -26,6 +26,7 @@ TEST_CASE("letters beyond ASCII are read in TOML's strings and comments, and ref
   CHECK_FAILS(parse_toml("a = 1\u00a0", "f"), "f, line 1, column 6: only ASCII");
   CHECK_FAILS(parse_toml("a = \"\"\"\\\n \u0430\"\"\"", "f"), "only ASCII may follow a backslash");
   CHECK_FAILS(parse_toml("a = \"open\nb=\"\u0430\"", "f"), "f, line 1");
+  CHECK_FAILS(parse_toml("a = \"open\nb = \"\u0430\"", "f"), "f, line 1");
   for (const std::string value : {"0", "0.", "0=", "=", "0[", "1{", "[1,\n2", "[{}, 2", "{b = 1, c = 2"}) {
     CHECK_FAILS(parse_toml("a = " + value + "'\u0430'", "f"), "only ASCII may stand outside quotes");
   }
