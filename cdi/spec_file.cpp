@@ -14,6 +14,8 @@
 namespace rocport::cdi {
 namespace {
 
+constexpr std::size_t kLargestCdiSpec = 16 * kMiB;
+
 // Aliases let a small YAML file stand for a huge or endless one, so the walk has a budget.
 std::string canonical_text(const YAML::Node& node, int depth, std::ptrdiff_t& budget) {
   constexpr int deepest = 64;
@@ -143,6 +145,19 @@ std::vector<const SpecFile*> definers_of(std::string_view name, const std::vecto
     definers.push_back(&file);
   }
   return definers;
+}
+
+std::string installed_cdi_spec() {
+  std::string path(kDefaultCdiSpec);
+  if (status_of(path)) return path;
+  for (const SpecFile& file : read_spec_files(standard_cdi_folders())) {
+    if (file.calls_our_hook) path = file.path;
+  }
+  return path;
+}
+
+bool has_installed_spec() {
+  return status_of(installed_cdi_spec()).has_value();
 }
 
 }  // namespace rocport::cdi

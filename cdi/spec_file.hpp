@@ -7,8 +7,6 @@
 // CDI specs as engines find them, whoever wrote them.
 namespace rocport::cdi {
 
-constexpr std::size_t kLargestCdiSpec = 16 << 20;
-
 struct CdiDevice {
   std::string name;
   std::vector<std::string> nodes;
@@ -41,5 +39,10 @@ std::vector<SpecFile> read_spec_files(const std::vector<std::string>& folders);
 
 // The files that define a name in the highest-ranking folder that has it. Engines resolve it only if there is one.
 std::vector<const SpecFile*> definers_of(std::string_view name, const std::vector<SpecFile>& files);
+
+// Where rocport's spec is: the default path if that exists, else the highest-ranking spec that calls our hook. With
+// neither, it is the default path.
+std::string installed_cdi_spec();
+bool has_installed_spec();
 
 }  // namespace rocport::cdi

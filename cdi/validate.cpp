@@ -83,20 +83,11 @@ SpecFault rival_fault(const SpecFile& rival, const SpecFile& wanted, std::ptrdif
 
 }  // namespace
 
-std::string installed_cdi_spec(const std::vector<std::string>& folders) {
-  std::string path(kDefaultCdiSpec);
-  if (status_of(path)) return path;
-  for (const SpecFile& file : read_spec_files(folders)) {
-    if (file.calls_our_hook) path = file.path;
-  }
-  return path;
-}
-
-std::vector<SpecFault> validate_cdi_spec(const std::string& path, const WantedSpec& wanted,
-                                         const std::vector<std::string>& folders) {
+std::vector<SpecFault> validate_cdi_spec(const std::string& path, const WantedSpec& wanted) {
   const SpecFile fresh = wanted.text ? parse_spec_file(*wanted.text, path) : SpecFile();
   std::vector<SpecFault> faults = own_faults(read_spec_file(path), fresh, wanted.why_none);
 
+  const std::vector<std::string> folders = standard_cdi_folders();
   const auto is_home = [&](const std::string& folder) { return same_path(folder, parent_of(path)); };
   const std::vector<std::string> searched =
       std::ranges::any_of(folders, is_home) ? folders : std::vector{parent_of(path)};

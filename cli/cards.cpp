@@ -1,7 +1,6 @@
 #include "cli/cards.hpp"
 
 #include "cdi/spec_file.hpp"
-#include "cdi/validate.hpp"
 #include "cdi/writer.hpp"
 #include "core/config/selector.hpp"
 #include "core/sys/error.hpp"
@@ -21,13 +20,9 @@ std::set<std::string> cards_meant_by(std::string_view selector, const Inventory&
   return cards;
 }
 
-bool has_installed_spec() {
-  return status_of(cdi::installed_cdi_spec(cdi::standard_cdi_folders())).has_value();
-}
-
 void refresh_spec(const HostPaths& paths, bool even_if_missing) {
   try {
-    const std::string path = cdi::installed_cdi_spec(cdi::standard_cdi_folders());
+    const std::string path = cdi::installed_cdi_spec();
     if (!even_if_missing && !status_of(path)) return;
     log_line(cdi::apply_cdi_spec(path, cdi::wanted_cdi_spec(paths, path)));
   } catch (const Error& error) {

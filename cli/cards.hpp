@@ -12,8 +12,6 @@ namespace rocport::cli {
 // The addresses of the cards that have a GPU which the selector means. It must mean some.
 std::set<std::string> cards_meant_by(std::string_view selector, const Inventory& inventory);
 
-bool has_installed_spec();
-
 // After a change to the GPUs. That has been made, so trouble here is logged and is no failure of the command. A spec is
 // wanted only where there was one, but the last GPU to go takes it along.
 void refresh_spec(const HostPaths& paths, bool even_if_missing);

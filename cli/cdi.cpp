@@ -46,10 +46,8 @@ void list_names() {
 }
 
 void validate_spec(const CdiOptions& options) {
-  const std::vector<std::string> folders = cdi::standard_cdi_folders();
-  const std::string path = options.file.empty() ? cdi::installed_cdi_spec(folders) : options.file;
-  const std::vector<cdi::SpecFault> faults =
-      cdi::validate_cdi_spec(path, cdi::wanted_cdi_spec(HostPaths(), path), folders);
+  const std::string path = options.file.empty() ? cdi::installed_cdi_spec() : options.file;
+  const std::vector<cdi::SpecFault> faults = cdi::validate_cdi_spec(path, cdi::wanted_cdi_spec(HostPaths(), path));
   for (const cdi::SpecFault& fault : faults) log_event("{}; {}", fault.text, fault.remedy);
   if (faults.empty()) print(fmt::format("{} is up to date, and no other file claims its names\n", printable(path)));
   if (!faults.empty()) throw CLI::RuntimeError();

@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include "cdi/spec_file.hpp"
 #include "cli/cards.hpp"
 #include "cli/commands.hpp"
 #include "cli/partition/change.hpp"
@@ -72,7 +73,7 @@ Fd take_turn_at_cards(const HostPaths& paths, std::chrono::seconds patience) {
 
 void change_mode(const HostPaths& paths, const CardModes& card, const std::string& mode) {
   if (card.compute == mode) return print(fmt::format("{} is already in {}.\n", card.address, mode));
-  const bool had_spec = has_installed_spec();
+  const bool had_spec = cdi::has_installed_spec();
   const ModeChange change(paths, card.address);
   change.request(mode);
   try {

@@ -89,12 +89,11 @@ void check_programs(const HostReport& host, Diagnosis& diagnosis) {
 }
 
 void check_cdi_spec(const HostReport& host, Diagnosis& diagnosis) {
-  const std::vector<std::string> folders = cdi::standard_cdi_folders();
-  const std::string spec = cdi::installed_cdi_spec(folders);
+  const std::string spec = cdi::installed_cdi_spec();
   const bool has_no_reader =
       !host.has_kubelet && !host.engines.empty() && std::ranges::none_of(host.engines, &Installation::knows_cdi);
   if (!status_of(spec) && (host.node.inventory.gpus.empty() || has_no_reader)) return;
-  std::vector<cdi::SpecFault> faults = cdi::validate_cdi_spec(spec, cdi::wanted_cdi_spec(host.paths, spec), folders);
+  std::vector<cdi::SpecFault> faults = cdi::validate_cdi_spec(spec, cdi::wanted_cdi_spec(host.paths, spec));
   // The shim and the hook need no spec.
   if (!status_of(spec)) {
     faults.front() = {fmt::format("there is no spec of rocport's, so {}`--device amd.com/gpu=0` cannot use it",

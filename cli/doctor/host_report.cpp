@@ -6,7 +6,6 @@
 #include <algorithm>
 
 #include "cdi/spec_file.hpp"
-#include "cdi/validate.hpp"
 #include "core/grant/nodes.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/subprocess.hpp"
@@ -60,7 +59,7 @@ bool HostReport::allows_rootless() const {
 }
 
 bool HostReport::finds_spec(const Installation& engine) const {
-  const std::string spec = cdi::installed_cdi_spec(cdi::standard_cdi_folders());
+  const std::string spec = cdi::installed_cdi_spec();
   return engine.uses_cdi() && status_of(spec) && names_folder_of(engine.cdi_folders(), spec);
 }
 

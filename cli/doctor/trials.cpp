@@ -10,12 +10,10 @@
 
 #include "cdi/spec.hpp"
 #include "cdi/spec_file.hpp"
-#include "cdi/validate.hpp"
 #include "cli/doctor/trial_image.hpp"
 #include "core/grant/nodes.hpp"
 #include "core/holdings/holdings.hpp"
 #include "core/sys/deferred_signals.hpp"
-#include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
@@ -141,7 +139,7 @@ class Trials {
     const std::string request = (by_variable ? "--env=AMD_VISIBLE_DEVICES=" : "--annotation=rocport.gpus=") + selector_;
     const bool rootless = engine.engine == runtime_config::Engine::podman && geteuid() != 0;
     std::map<std::string, Words> doors;
-    if (engine.uses_cdi() && status_of(cdi::installed_cdi_spec(cdi::standard_cdi_folders()))) {
+    if (engine.uses_cdi() && cdi::has_installed_spec()) {
       doors["CDI"] = rootless ? joined(cdi_options_, {"--group-add=keep-groups"}) : cdi_options_;
     }
     if (rootless) return doors;
