@@ -3,7 +3,7 @@
 #include <string>
 #include <string_view>
 
-#include "cdi/claims.hpp"
+#include "cdi/terms.hpp"
 #include "core/host/inventory.hpp"
 
 namespace rocport::cdi {

@@ -30,17 +30,17 @@ bool install_cdi_spec(const std::string& path, const std::string& text, Lasting 
 
 namespace {
 
-SpecTerms terms_for(const HostPaths& paths, const Claim& own, const Settings& settings) {
-  std::vector<Claim> claims = live_claims(paths, own.spec);
-  claims.push_back(own);
-  return agreed_terms(claims, settings);
+SpecTerms terms_for(const HostPaths& paths, const Wish& own, const Settings& settings) {
+  std::vector<Wish> wishes = live_wishes(paths, own.spec);
+  wishes.push_back(own);
+  return agreed_terms(wishes, settings);
 }
 
 }  // namespace
 
 WantedSpec wanted_cdi_spec(const HostPaths& paths, const std::string& path) {
   const Settings settings = read_settings(paths.settings);
-  Claim own{path, {sibling_program(kHookProgram)}};
+  Wish own{path, {sibling_program(kHookProgram)}};
   const bool card_nodes = terms_for(paths, own, settings).card_nodes;
   const Inventory inventory = read_inventory(paths, card_nodes ? Detail::cards : Detail::render_nodes);
   require_none_hidden(inventory);
@@ -61,12 +61,12 @@ std::string apply_cdi_spec(const std::string& path, const WantedSpec& wanted) {
 
 std::string SpecKeeper::keep(const Inventory& inventory, const Settings& settings) {
   const bool by_flag = !hook_flag_.empty();
-  const Claim own{path_,
-                  {by_flag ? hook_flag_ : sibling_program(kHookProgram), settings.card_nodes,
-                   kept_back(settings.pools, inventory.gpus)},
-                  by_flag};
+  const Wish own{path_,
+                 {by_flag ? hook_flag_ : sibling_program(kHookProgram), settings.card_nodes,
+                  kept_back(settings.pools, inventory.gpus)},
+                 by_flag};
   try {
-    claim_.publish(paths_, own);
+    wish_.publish(paths_, own);
     unheard_.clear();
   } catch (const Error& error) {
     if (by_flag) {

@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "cdi/claims.hpp"
+#include "cdi/terms.hpp"
 #include "core/sys/output.hpp"
 
 // The only code that writes or removes a CDI spec.
@@ -41,7 +41,7 @@ class SpecKeeper {
   HostPaths paths_;
   std::string path_;
   std::string hook_flag_;
-  HeldClaim claim_;
+  HeldWish wish_;
   LogOnce unheard_;
   LogOnce outranked_;
 };

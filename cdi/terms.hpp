@@ -19,26 +19,26 @@ struct SpecTerms {
 };
 
 // A running daemon's word on the spec that it keeps.
-struct Claim {
+struct Wish {
   std::string spec;
   SpecTerms terms;
   // Its hook is that of --hook-path, and not the one beside it.
   bool by_flag = false;
 };
 
-// The terms for a writer with these settings, whose own claim is the last of `claims`. A flag outranks the setting,
+// The terms for a writer with these settings, whose own wish is the last of `wishes`. A flag outranks the setting,
 // which outranks a default; of equals the first wins. A daemon with the flag may be in a pod, with settings that nobody
 // else sees, so its word on card nodes and on what is kept back counts too.
-SpecTerms agreed_terms(const std::vector<Claim>& claims, const Settings& settings);
+SpecTerms agreed_terms(const std::vector<Wish>& wishes, const Settings& settings);
 
 // Those on this spec, in an order that is the same for every reader.
-std::vector<Claim> live_claims(const HostPaths& paths, const std::string& spec);
+std::vector<Wish> live_wishes(const HostPaths& paths, const std::string& spec);
 
-// A claim that counts for as long as this object lives. The kernel ends it with its process.
-class HeldClaim {
+// A wish that counts for as long as this object lives. The kernel ends it with its process.
+class HeldWish {
  public:
-  // Call it before each write: it also mends a claim whose file was removed.
-  void publish(const HostPaths& paths, const Claim& claim);
+  // Call it before each write: it also mends a wish whose file was removed.
+  void publish(const HostPaths& paths, const Wish& wish);
 
  private:
   std::string path_;
