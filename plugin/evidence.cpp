@@ -1,25 +1,11 @@
 #include "plugin/evidence.hpp"
 
-#include <cstdlib>
-#include <ctime>
-
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 #include "kube/kubelet/sockets.hpp"
 
 namespace rocport::plugin {
-namespace {
-
-constexpr std::time_t kKubeletStartSeconds = 10;
-
-// By the age of its socket, which tells also a plugin that has only just started itself.
-bool is_new_socket(const std::string& path) {
-  const auto status = status_of(path);
-  return !status || std::abs(std::time(nullptr) - status->st_mtim.tv_sec) < kKubeletStartSeconds;
-}
-
-}  // namespace
 
 std::optional<kube::PodListing> EvidenceReader::ask(const std::optional<std::string>& root) try {
   if (!root) fail("there is no pod-resources/kubelet.sock in {}; see --kubelet-dir", join(options_.roots, " or "));
@@ -54,8 +40,8 @@ const Evidence& EvidenceReader::read(GrantLog& grants) {
   evidence_.listing = ask(root);
   // A starting kubelet may answer on one socket before it has replaced the other.
   const std::string registry = options_.kubelet_folder + "/kubelet.sock";
-  evidence_.kubelet_is_new = is_new_socket(registry) ||
-                             (root && is_new_socket(*root + "/pod-resources/kubelet.sock")) ||
+  evidence_.kubelet_is_new = kube::is_warming_up(registry) ||
+                             (root && kube::is_warming_up(kube::pod_resources_socket(*root))) ||
                              (!evidence_.listing && !kube::connect_to_socket(registry));
   try {
     read_checkpoint();

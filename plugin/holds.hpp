@@ -6,7 +6,7 @@
 #include <set>
 #include <string>
 
-#include "kube/kubelet/watch.hpp"
+#include "kube/kubelet/checkpoint.hpp"
 #include "kube/prepared_claims.hpp"
 
 // Who may still hold a GPU. No one source tells: the kubelet's listing lacks init containers, and after its restart

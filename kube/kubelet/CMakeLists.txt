@@ -50,5 +50,3 @@ foreach(protocol IN LISTS protocols)
 endforeach()
 
 rocport_library(rocport_kubelet LIBRARIES rocport_kube rocport_podresources)
-# As one object, it would put the pod-resources client into the plugin.
-set_target_properties(rocport_kubelet PROPERTIES UNITY_BUILD OFF)

@@ -1,6 +1,9 @@
 #include "kube/kubelet/pod_resources.hpp"
 
 #include <grpcpp/create_channel.h>
+#include <cstdlib>
+#include <ctime>
+
 #include <podresources.grpc.pb.h>
 
 #include "core/host/paths.hpp"
@@ -9,11 +12,15 @@
 #include "kube/prepared_claims.hpp"
 
 namespace rocport::kube {
-namespace {
 
-constexpr const char* kPodResourcesSocket = "/pod-resources/kubelet.sock";
+std::string pod_resources_socket(const std::string& kubelet_root) {
+  return kubelet_root + "/pod-resources/kubelet.sock";
+}
 
-}  // namespace
+bool is_warming_up(const std::string& socket) {
+  const auto status = status_of(socket);
+  return !status || std::abs(std::time(nullptr) - status->st_mtim.tv_sec) <= kKubeletWarmUp.count();
+}
 
 std::vector<std::string> known_kubelet_roots() {
   return {kDefaultKubeletFolder, "/var/lib/k0s/kubelet", "/var/snap/microk8s/common/var/lib/kubelet"};
@@ -23,7 +30,7 @@ std::optional<std::string> find_kubelet_root(const std::vector<std::string>& roo
   std::optional<std::string> found;
   std::time_t newest = 0;
   for (const std::string& root : roots) {
-    const auto status = status_of(root + kPodResourcesSocket);
+    const auto status = status_of(pod_resources_socket(root));
     if (!status || (found && status->st_mtim.tv_sec <= newest)) continue;
     found = root;
     newest = status->st_mtim.tv_sec;
@@ -35,7 +42,7 @@ struct PodResources::Connection {
   std::unique_ptr<v1::PodResourcesLister::Stub> stub;
 };
 
-PodResources::PodResources(const std::string& kubelet_root) : socket_(kubelet_root + kPodResourcesSocket) {}
+PodResources::PodResources(const std::string& kubelet_root) : socket_(pod_resources_socket(kubelet_root)) {}
 PodResources::~PodResources() = default;
 
 PodListing PodResources::list() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
 #include <optional>
 #include <set>
@@ -30,6 +31,15 @@ struct PodListing {
   std::set<std::string> pods;
   std::vector<ClaimUser> claim_users;
 };
+
+// A kubelet that has just started answers before it has heard of its pods, although they still run.
+constexpr std::chrono::seconds kKubeletWarmUp{10};
+
+std::string pod_resources_socket(const std::string& kubelet_root);
+
+// Whether a socket of the kubelet's is missing, or no older than kKubeletWarmUp. So a program that has only just
+// started itself can tell too.
+bool is_warming_up(const std::string& socket);
 
 // Where kubelets have their root folder unless told otherwise: that of most, k0s's and MicroK8s's.
 std::vector<std::string> known_kubelet_roots();

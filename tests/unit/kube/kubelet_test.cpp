@@ -1,4 +1,4 @@
-#include "kube/kubelet/watch.hpp"
+#include "kube/kubelet/checkpoint.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace rocport::kube {
