@@ -73,8 +73,7 @@ Json gpu_json(const GpuUse& use, const Listing& listing) {
   entry["memory_partition"] = or_null(gpu.card->memory_partition);
   entry["unified_memory"] = gpu.card->unified_memory;
   entry["exclusive"] = listing.node->settings ? Json(status.policy.exclusive) : Json();
-  const char* share = status.is_sliced() ? "time" : status.is_shared() ? "memory" : "none";
-  entry["share"] = listing.node->settings ? Json(share) : Json();
+  entry["share"] = listing.node->settings ? Json(node::sharing_name(status.policy.sharing)) : Json();
   entry["replicas"] = status.is_sliced() ? Json(status.policy.replicas) : Json();
   add_state_json(entry, use, *listing.node);
   entry["holders"] = holders_json(gpu, listing);

@@ -12,16 +12,6 @@
 namespace rocport::dra {
 namespace {
 
-bool claims_gpu(const kube::PreparedClaim& claim, const std::string& gpu) {
-  return std::ranges::count(claim.devices, gpu, &kube::ClaimedDevice::gpu) != 0;
-}
-
-bool is_plugin_id_of(const std::string& id, const Gpu& gpu) {
-  if (const auto share = kube::parse_share_id(id)) return share->gpu_name == gpu.name;
-  const auto slice = kube::parse_slice_id(id);
-  return slice ? slice->gpu_name == gpu.name : id == gpu.plugin_id;
-}
-
 // Whether all of `portions` can be on a GPU at once.
 bool fit_together(const std::vector<Portion>& portions, const node::GpuStatus& gpu) {
   std::uint64_t gib = 0;
@@ -42,7 +32,7 @@ Strangers strangers_in(const kube::PodListing& listing, const node::NodeSnapshot
   };
   for (const node::GpuStatus& each : node.gpus) {
     for (const auto& [holder, ids] : listing.granted) {
-      const auto is_its = [&](const std::string& id) { return is_plugin_id_of(id, each.gpu); };
+      const auto is_its = [&](const std::string& id) { return kube::parse_device_id(id).is_of(each.gpu); };
       if (std::ranges::any_of(ids, is_its)) add(each.gpu, holder, "the device plugin");
     }
     // AMD's names are "gpu-CARD-RENDER".
@@ -65,7 +55,7 @@ Strangers strangers_among(const std::vector<Holding>& holdings, const node::Node
   for (const Holding& holding : holdings) {
     if (!holding.kubernetes) continue;
     for (const std::string& held : holding.gpus) {
-      const bool exists = std::ranges::any_of(node.gpus, [&](const auto& each) { return each.gpu.name == held; });
+      const bool exists = node.find(held) != nullptr;
       if (exists && claimed.contains(held)) continue;
       for (const node::GpuStatus& each : node.gpus) {
         if (exists ? each.gpu.name == held : held.starts_with(stable_name(each.gpu.pci_address, std::nullopt))) {
@@ -114,7 +104,7 @@ std::map<std::string, std::set<std::string>> holders_by_card(const node::NodeSna
   std::map<std::string, std::set<std::string>> holders;
   for (const Gpu& gpu : node.inventory.gpus) {
     for (const auto& [uid, claim] : prepared) {
-      if (!claims_gpu(claim, gpu.name)) continue;
+      if (!claim.has_gpu(gpu.name)) continue;
       holders[gpu.pci_address].insert("the claim " + claim_text(claim.claim_namespace, claim.name));
     }
     for (const Stranger& each : strangers) {
@@ -128,7 +118,7 @@ bool may_have_containers(const kube::PreparedClaim& claim, const kube::PreparedC
                          const std::vector<Holding>& holdings) {
   return std::ranges::any_of(holdings, [&](const Holding& holding) {
     const std::string& pod = holding.holder.pod_uid;
-    if (!holding.kubernetes || std::ranges::none_of(holding.gpus, [&](auto& gpu) { return claims_gpu(claim, gpu); })) {
+    if (!holding.kubernetes || std::ranges::none_of(holding.gpus, [&](auto& gpu) { return claim.has_gpu(gpu); })) {
       return false;
     }
     return claim.pods.contains(pod) ||

@@ -2,8 +2,6 @@
 
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "cdi/dra_spec.hpp"
 #include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
@@ -25,11 +23,10 @@ cdi::ExtrasByDevice extras_of(const kube::PreparedClaim& claim, const node::Node
     const kube::ClaimedDevice& device = claim.devices[at];
     if (!has_extras(device)) continue;
     cdi::ClaimExtras& each = extras[at] = {{}, device.rocm, device.group};
-    const auto gpu = std::ranges::find_if(node.gpus, [&](const auto& status) { return status.gpu.name == device.gpu; });
+    const node::GpuStatus* gpu = node.find(device.gpu);
     if (device.portion.is_memory()) {
-      each.variables = {
-          fmt::format("ROCPORT_GPU_MEM_SHARE_GIB={}", device.portion.amount),
-          fmt::format("ROCPORT_GPU_MEM_TOTAL_GIB={}", gpu != node.gpus.end() ? gpu->capacity.usable_gib : 0)};
+      each.variables = {fmt::format("ROCPORT_GPU_MEM_SHARE_GIB={}", device.portion.amount),
+                        fmt::format("ROCPORT_GPU_MEM_TOTAL_GIB={}", gpu != nullptr ? gpu->capacity.usable_gib : 0)};
     } else if (!device.portion.is_whole()) {
       each.variables = {fmt::format("ROCPORT_GPU_REPLICAS={}", device.portion.amount)};
     }

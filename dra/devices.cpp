@@ -28,11 +28,6 @@ std::string product_name_of(const Card& card) {
   return name;
 }
 
-std::string_view sharing_name(Sharing sharing) {
-  if (sharing == Sharing::none) return "none";
-  return sharing == Sharing::memory ? "memory" : "time";
-}
-
 // A selector that names a key which one device lacks keeps the pod off every node. So only AMD's own keys, and the
 // standard ones, are ever left out.
 Json attributes_of(const Gpu& gpu, Sharing sharing, const HostFacts& facts) {
@@ -46,7 +41,7 @@ Json attributes_of(const Gpu& gpu, Sharing sharing, const HostFacts& facts) {
                      {"name", text_attribute(gpu.name)},
                      {"gfxTarget", text_attribute(gpu.gfx_target)},
                      {"xgmiHive", text_attribute(hive)},
-                     {"sharing", text_attribute(sharing_name(sharing))},
+                     {"sharing", text_attribute(node::sharing_name(sharing))},
                      {"resource.kubernetes.io/pciBusID", text_attribute(gpu.pci_address)}};
   if (!card.mode().empty()) attributes["partitionProfile"] = text_attribute(card.mode());
   if (card.numa_node) attributes["resource.kubernetes.io/numaNode"] = {{"int", *card.numa_node}};
@@ -99,11 +94,6 @@ Json taints_for(Fault fault) {
   return Json::array({{{"key", kUnhealthyTaint}, {"value", fault_name(fault)}, {"effect", "NoSchedule"}}});
 }
 
-bool is_of_pool(const Portion& portion, Sharing sharing, const Policy& policy) {
-  if (sharing == Sharing::memory) return portion.is_memory();
-  return portion == (sharing == Sharing::time ? Portion::time_slice(policy.replicas) : Portion());
-}
-
 // The scheduler does not weigh one kind of grant against another, so a GPU is offered anew only once it is free.
 bool must_wait(const node::GpuStatus& status, Sharing sharing, const NodeState& state, Offer& offer) {
   const std::size_t before = offer.notes.size();
@@ -113,7 +103,8 @@ bool must_wait(const node::GpuStatus& status, Sharing sharing, const NodeState& 
   }
   for (const auto& [uid, claim] : state.prepared) {
     for (const kube::ClaimedDevice& device : claim.devices) {
-      if (device.gpu != name || device.admin_access || is_of_pool(device.portion, sharing, status.policy)) continue;
+      if (device.gpu != name || device.admin_access) continue;
+      if (node::is_of_pool(device.portion, sharing, status.policy.replicas)) continue;
       offer.awaited.insert(uid);
       offer.notes.insert(fmt::format("{} changes its pool once the claim {} has ended, and is not offered meanwhile",
                                      name, claim_text(claim.claim_namespace, claim.name)));

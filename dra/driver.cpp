@@ -30,9 +30,8 @@ Driver::~Driver() {
 }
 
 std::string Driver::why_stand_by(const NodeLook& node) {
-  const std::optional<Settings>& settings = node.snapshot->settings;
-  if (!settings) return node.snapshot->settings_trouble;
-  if (settings->kubernetes != KubernetesApi::dra) return kNotChosen;
+  if (!node.snapshot->settings) return node.snapshot->settings_trouble;
+  if (!node.snapshot->uses_dra()) return kNotChosen;
   return offer_lock_.hold() ? "" : "rocport-plugin still offers the GPUs";
 }
 
@@ -58,7 +57,7 @@ DriverStatus Driver::step() try {
   const bool is_pulse = Clock::now() >= next_pulse_;
   if (is_pulse) next_pulse_ = Clock::now() + options_.pulse;
   const NodeLook node = node_.look(is_pulse);
-  const bool wants_to_offer = node.snapshot->settings && node.snapshot->settings->kubernetes == KubernetesApi::dra;
+  const bool wants_to_offer = node.snapshot->uses_dra();
   if (node.snapshot != followed_ || (wants_to_offer && !standing_by_.empty())) {
     followed_.reset();
     follow(node);

@@ -24,9 +24,7 @@ bool has_memory_in_use(const kube::PreparedClaim& claim, const node::NodeSnapsho
 
 std::vector<Gpu> gpus_of(const kube::PreparedClaim& claim, const node::NodeSnapshot& node) {
   std::vector<Gpu> gpus = node.inventory.gpus;
-  std::erase_if(gpus, [&](const Gpu& gpu) {
-    return std::ranges::count(claim.devices, gpu.name, &kube::ClaimedDevice::gpu) == 0;
-  });
+  std::erase_if(gpus, [&](const Gpu& gpu) { return !claim.has_gpu(gpu.name); });
   return gpus;
 }
 

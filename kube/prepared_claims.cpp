@@ -35,6 +35,10 @@ std::string dra_device_name(std::string_view gpu_name) {
   return name;
 }
 
+bool PreparedClaim::has_gpu(const std::string& gpu) const {
+  return std::ranges::count(devices, gpu, &ClaimedDevice::gpu) != 0;
+}
+
 std::string dra_driver_folder(const std::string& kubelet_root) {
   return fmt::format("{}/plugins/{}", kubelet_root, kDraDriver);
 }

@@ -44,6 +44,7 @@ struct PreparedClaim {
   std::map<std::string, std::string> pods;
   std::vector<ClaimedDevice> devices;
 
+  bool has_gpu(const std::string& gpu) const;
   bool operator==(const PreparedClaim&) const = default;
 };
 

@@ -4,6 +4,7 @@
 
 #include "core/holdings/node_records.hpp"
 #include "core/sys/json.hpp"
+#include "node/snapshot.hpp"
 
 namespace rocport::node {
 namespace {
@@ -88,8 +89,7 @@ std::vector<Gpu> GpuMemory::find_lost(const Inventory& inventory) {
   }
   known_ = std::move(known);
   // A view with a doubt, or one from which a device cgroup hides GPUs, must not become the host's.
-  const auto is_hidden = [](const UnavailableGpu& each) { return each.pci_address.empty(); };
-  if (std::ranges::any_of(inventory.unavailable, is_hidden)) return {};
+  if (has_hidden_gpus(inventory)) return {};
   if (known_.empty() || !inventory.unsettled.empty()) return lost;
   std::string text = gpus_text(known_);
   if (text != recorded_) write_node_record(path_, recorded_.emplace(std::move(text)));

@@ -10,11 +10,10 @@
 namespace rocport::node {
 namespace {
 
-void log_health(const std::vector<GpuStatus>& earlier, const std::vector<GpuStatus>& gpus) {
+void log_health(const NodeSnapshot& earlier, const std::vector<GpuStatus>& gpus) {
   for (const GpuStatus& now : gpus) {
-    const auto old =
-        std::ranges::find_if(earlier, [&](const GpuStatus& each) { return each.gpu.name == now.gpu.name; });
-    const std::string before = old != earlier.end() ? old->health.reason : "";
+    const GpuStatus* old = earlier.find(now.gpu.name);
+    const std::string before = old != nullptr ? old->health.reason : "";
     if (before == now.health.reason) continue;
     if (now.health.healthy()) {
       log_event("{} is healthy again (before: {})", now.gpu.name, before);
@@ -28,7 +27,7 @@ std::set<std::string> what_is_left_out(const NodeSnapshot& node, const HostPaths
   if (node.inventory.gpus.empty()) return {"waiting for a GPU: " + why_no_gpus(node.inventory)};
   std::set<std::string> notes;
   for (const UnavailableGpu& absent : node.inventory.unavailable) {
-    if (std::ranges::none_of(node.gpus, [&](const GpuStatus& each) { return each.gpu.name == absent.name; })) {
+    if (node.find(absent.name) == nullptr) {
       notes.insert(fmt::format("{} is not offered: {}", absent.name, absent.reason));
     }
   }
@@ -49,16 +48,6 @@ std::set<std::string> what_is_left_out(const NodeSnapshot& node, const HostPaths
   return notes;
 }
 
-// With those that KFD lacks, whose counters may say why.
-std::set<std::string> cards_of(const Inventory& inventory) {
-  std::set<std::string> cards;
-  for (const Gpu& gpu : inventory.gpus) cards.insert(gpu.pci_address);
-  for (const UnavailableGpu& card : inventory.unavailable) {
-    if (!card.pci_address.empty() && !card.passed_through) cards.insert(card.pci_address);
-  }
-  return cards;
-}
-
 // To change one card's mode the driver deletes the nodes of all, and makes them again.
 bool is_being_rebuilt(const Inventory& now, const Inventory& before, const std::set<std::string>& changing) {
   if (changing.empty() || before.gpus.empty()) return false;
@@ -76,7 +65,7 @@ NodeSnapshot NodeMonitor::judge(Inventory inventory, const std::set<std::string>
   std::erase_if(lost, [&](const Gpu& gpu) { return changing.contains(gpu.pci_address); });
   const SignTime now = SignTime::clock::now();
   std::map<std::string, CardSigns> signs;
-  if (checks == Checks::health) signs = health_.check(cards_of(inventory), now);
+  if (checks == Checks::health) signs = health_.check(driven_cards(inventory), now);
   std::map<std::string, Health> health;
   for (const auto& [address, its_signs] : signs) health[address] = judge_card(address, its_signs, now);
 
@@ -119,7 +108,7 @@ std::shared_ptr<const NodeSnapshot> NodeMonitor::refresh() {
   if (is_rebuilt) trouble.clear();
   NodeSnapshot node = judge(std::move(inventory), changing, Checks::health);
   node.inventory_trouble = trouble;
-  log_health(last_->gpus, node.gpus);
+  log_health(*last_, node.gpus);
   if (trouble.empty()) {
     const std::set<std::string> earlier = std::exchange(notes_, what_is_left_out(node, paths_));
     for (const std::string& note : notes_) {

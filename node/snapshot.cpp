@@ -32,13 +32,40 @@ GpuStatus as_vanished(const Gpu& gpu, const Inventory& inventory) {
 
 }  // namespace
 
+std::string_view sharing_name(Sharing sharing) {
+  if (sharing == Sharing::none) return "none";
+  return sharing == Sharing::memory ? "memory" : "time";
+}
+
+bool is_of_pool(Portion portion, Sharing sharing, unsigned replicas) {
+  if (sharing == Sharing::memory) return portion.is_memory();
+  return portion == (sharing == Sharing::time ? Portion::time_slice(replicas) : Portion());
+}
+
+const GpuStatus* NodeSnapshot::find(std::string_view gpu_name) const {
+  const auto found = std::ranges::find_if(gpus, [&](const GpuStatus& each) { return each.gpu.name == gpu_name; });
+  return found != gpus.end() ? &*found : nullptr;
+}
+
+std::set<std::string> driven_cards(const Inventory& inventory) {
+  std::set<std::string> cards;
+  for (const Gpu& gpu : inventory.gpus) cards.insert(gpu.pci_address);
+  for (const UnavailableGpu& card : inventory.unavailable) {
+    if (!card.pci_address.empty() && !card.passed_through) cards.insert(card.pci_address);
+  }
+  return cards;
+}
+
+bool has_hidden_gpus(const Inventory& inventory) {
+  return std::ranges::any_of(inventory.unavailable,
+                             [](const UnavailableGpu& each) { return each.pci_address.empty(); });
+}
+
 NodeSnapshot judge_node(Inventory inventory, std::optional<Settings> settings,
                         const std::map<std::string, Health>& health, const std::vector<Gpu>& lost) {
   NodeSnapshot node{std::move(inventory), std::move(settings), health};
+  for (const std::string& card : driven_cards(node.inventory)) node.cards.try_emplace(card);
   for (const Gpu& gpu : node.inventory.gpus) node.gpus.push_back({gpu, node.cards[gpu.pci_address]});
-  for (const UnavailableGpu& card : node.inventory.unavailable) {
-    if (!card.pci_address.empty() && !card.passed_through) node.cards.try_emplace(card.pci_address);
-  }
   for (const Gpu& gpu : lost) node.gpus.push_back(as_vanished(gpu, node.inventory));
   std::ranges::sort(node.gpus, {}, [](const GpuStatus& each) { return each.gpu.index; });
 

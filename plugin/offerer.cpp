@@ -49,7 +49,7 @@ void Offerer::refresh() {
   tell(settings_trouble_, node_->settings_trouble, "; the earlier settings stay in force");
   wanted_.clear();
   try {
-    if (node_->settings->kubernetes != KubernetesApi::dra) {
+    if (!node_->uses_dra()) {
       if (options_.naming == Naming::single) follow_modes();
       wanted_ = offer_resources(*node_, options_.naming, single_mode_);
     }
@@ -71,7 +71,7 @@ void Offerer::refresh() {
 }
 
 std::string Offerer::why_stand_by() {
-  if (node_->settings->kubernetes == KubernetesApi::dra) return "the settings say kubernetes = \"dra\"";
+  if (node_->uses_dra()) return "the settings say kubernetes = \"dra\"";
   bool is_ours = false;
   try {
     is_ours = lock_.hold();
@@ -115,7 +115,7 @@ Offer Offerer::take() {
   offer.waits = hold_back(offer.resources, *node_, options_.naming, holds);
   pod_grants_.publish(*node_, holders_by_card(*node_, holds));
   log_waits(offer.waits);
-  const bool is_wanted = node_->settings->kubernetes != KubernetesApi::dra;
+  const bool is_wanted = !node_->uses_dra();
   offer.is_in_flux = !offer.waits.holders.empty() || (is_wanted ? !offer.standing_by.empty() : lock_.is_held());
   return offer;
 }

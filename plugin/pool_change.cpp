@@ -10,42 +10,39 @@
 namespace rocport::plugin {
 namespace {
 
-// A held id, with the policy under which it was granted.
+// A held id, with the resource and the portion that it was granted as.
 struct Booking {
   const std::string& id;
   const HeldId& held;
   const node::GpuStatus& gpu;
   std::string resource;
-  Policy policy;
+  Portion portion;
 };
 
 // Nothing for the id of a GPU that is no longer part of the node's capacity.
 std::optional<Booking> booking_of(const node::NodeSnapshot& node, Naming naming, const std::string& id,
                                   const HeldId& held) {
-  const auto share = kube::parse_share_id(id);
-  const auto slice = kube::parse_slice_id(id);
-  const auto gpu = std::ranges::find_if(node.gpus, [&](const node::GpuStatus& each) {
-    if (share) return each.gpu.name == share->gpu_name;
-    return slice ? each.gpu.name == slice->gpu_name : each.gpu.plugin_id == id;
-  });
+  const kube::DeviceId device = kube::parse_device_id(id);
+  const auto gpu = std::ranges::find_if(node.gpus, [&](const node::GpuStatus& each) { return device.is_of(each.gpu); });
   if (gpu == node.gpus.end() || (gpu->is_shared() && !gpu->is_present())) return std::nullopt;
-  if (share) return Booking{id, held, *gpu, std::string(kube::kShareResource), {.sharing = Sharing::memory}};
+  if (device.portion.is_memory()) return Booking{id, held, *gpu, std::string(kube::kShareResource), device.portion};
   return Booking{id, held, *gpu, held.resource.empty() ? whole_resource_name(gpu->gpu, naming) : held.resource,
-                 slice ? Policy{.sharing = Sharing::time, .replicas = slice->replicas} : Policy()};
+                 device.portion};
 }
 
 bool suits_offer(const Booking& booking, const Resources& resources) {
   const auto resource = resources.find(booking.resource);
   return resource != resources.end() && std::ranges::any_of(resource->second.gpus, [&](const node::GpuStatus& each) {
-           return each.gpu.name == booking.gpu.gpu.name && each.policy.sharing == booking.policy.sharing &&
-                  each.policy.replicas == booking.policy.replicas;
+           return each.gpu.name == booking.gpu.gpu.name &&
+                  node::is_of_pool(booking.portion, each.policy.sharing, each.policy.replicas);
          });
 }
 
 std::string describe_booking(const Booking& booking) {
   std::string portion = "it whole";
-  if (booking.policy.sharing == Sharing::memory) portion = "a share of its memory";
-  if (booking.policy.sharing == Sharing::time) portion = fmt::format("one of its {} slices", booking.policy.replicas);
+  if (booking.portion.is_memory()) portion = "a share of its memory";
+  if (booking.portion.kind == Portion::Kind::time)
+    portion = fmt::format("one of its {} slices", booking.portion.amount);
   return fmt::format("{} has {}, as {}", booking.held.holder, portion, booking.resource);
 }
 

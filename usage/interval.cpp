@@ -20,7 +20,7 @@ BilledGpus billed_gpus(const node::NodeSnapshot& node) {
                       .partitions = gpu.card->partitions,
                       .gib = std::max(each.capacity.offered_gib, 1U),
                       .shared = each.is_shared(),
-                      .replicas = each.is_sliced() ? each.policy.replicas : 0};
+                      .replicas = each.time_slices()};
   }
   return gpus;
 }

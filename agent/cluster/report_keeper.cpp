@@ -25,7 +25,7 @@ std::vector<kube::ReportedGpu> reported_gpus(const NodeState& state, const std::
                                                                  each.capacity.offered_gib, each.health.healthy()});
     std::ranges::copy_if(pods, std::back_inserter(gpu.holders),
                          [&](const Assignment& pod) { return pod.gpu == gpu.name; });
-    gpu.replicas = each.is_sliced() ? each.policy.replicas : 0;
+    gpu.replicas = each.time_slices();
     std::ranges::copy_if(state.claims, std::back_inserter(gpu.claims),
                          [&](const ClaimedPart& part) { return part.gpu == gpu.name && !part.admin_access; });
     gpu.offered = each.is_offered();
@@ -41,7 +41,7 @@ const std::string& ReportKeeper::text_for(const NodeState& state, const std::vec
                                           std::int64_t known_ms) {
   known_s_ = known_ms / 1000;
   kube::NodeReport report{.gpus = reported_gpus(state, pods),
-                          .dra = uses_dra(*state.node),
+                          .dra = state.node->uses_dra(),
                           .time = report_.time,
                           .heartbeat_seconds = static_cast<unsigned>(heartbeat_.count())};
   if (report == report_ && std::abs(known_s_ - report_.time) < heartbeat_.count()) return text_;

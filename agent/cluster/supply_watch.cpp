@@ -66,7 +66,7 @@ std::optional<Supply> SupplyWatch::look(const node::NodeSnapshot& node, kube::Ku
   const auto now = std::chrono::steady_clock::now();
   if (now < due_) return last_;
   due_ = now + kSupplyInterval;
-  if (uses_dra(node)) return last_ = supply_by_dra(node);
+  if (node.uses_dra()) return last_ = supply_by_dra(node);
   slices_.reset();
   // One call that fails, as when the kubelet limits their rate, is no news.
   if (auto gpus = kubelet.allocatable_gpus(names)) {

@@ -21,7 +21,7 @@ std::string hint_at_modes(const node::NodeSnapshot& node) {
 
 std::string cause_of_absence(const node::NodeSnapshot& node, const Supply& supply) {
   if (!supply.kubelet_answers) return "the kubelet does not answer";
-  if (uses_dra(node)) {
+  if (node.uses_dra()) {
     return supply.has_offerer ? "rocport-dra does not offer it; see its log" : "rocport-dra is down, or stands by";
   }
   return (supply.has_offerer ? "rocport-plugin does not offer it; see its log"
@@ -30,10 +30,6 @@ std::string cause_of_absence(const node::NodeSnapshot& node, const Supply& suppl
 }
 
 }  // namespace
-
-bool uses_dra(const node::NodeSnapshot& node) {
-  return node.settings && node.settings->kubernetes == KubernetesApi::dra;
-}
 
 Obstacles obstacles_of(const node::NodeSnapshot& node, const Supply& supply) {
   const std::string cause = cause_of_absence(node, supply);

@@ -22,6 +22,4 @@ using Obstacles = std::map<std::string, std::string>;
 
 Obstacles obstacles_of(const node::NodeSnapshot& node, const Supply& supply);
 
-bool uses_dra(const node::NodeSnapshot& node);
-
 }  // namespace rocport::agent

@@ -93,7 +93,7 @@ void add_sharing(Labels& labels, const std::vector<node::GpuStatus>& gpus) {
   Counts replicas;
   for (const node::GpuStatus& gpu : gpus) {
     if (!gpu.is_present()) continue;
-    ++sharing[gpu.is_sliced() ? "time" : gpu.is_shared() ? "memory" : "none"];
+    ++sharing[std::string(node::sharing_name(gpu.policy.sharing))];
     ++replicas[gpu.is_sliced() ? std::to_string(gpu.policy.replicas) : ""];
   }
   if (!sharing.contains("time") && !sharing.contains("memory")) return;

@@ -211,7 +211,7 @@ void add_bookings(Exposition& out, const SeriesLabels& own, const node::GpuStatu
                           });
   out.add({"gpu_memory_bookable_bytes", "Memory that containers can book."}, own, size);
   out.add({"gpu_memory_booked_bytes", "Memory that containers have booked."}, own, held_whole ? size : bytes);
-  const unsigned replicas = gpu.is_sliced() ? gpu.policy.replicas : 0;
+  const unsigned replicas = gpu.time_slices();
   out.add({"gpu_slices_offered", "The GPU's time slices; 0 unless it is shared by time."}, own, replicas);
   out.add({"gpu_slices_booked", "Time slices that no further pod can have."}, own, slices_taken(booked, replicas));
 }

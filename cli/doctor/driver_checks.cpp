@@ -15,11 +15,7 @@ namespace {
 
 std::vector<DriverFault> find_driver_faults(const HostReport& host) {
   const Inventory& inventory = host.node.inventory;
-  const auto is_hidden = [](const UnavailableGpu& absent) { return absent.pci_address.empty(); };
-  if ((!inventory.gpus.empty() && inventory.unavailable.empty()) ||
-      std::ranges::any_of(inventory.unavailable, is_hidden)) {
-    return {};
-  }
+  if ((!inventory.gpus.empty() && inventory.unavailable.empty()) || node::has_hidden_gpus(inventory)) return {};
   DriverFacts facts = read_driver_facts(host.paths, host.root);
   facts.others_work = !inventory.gpus.empty();
   for (const PciDevice& card : read_pci_gpus(host.paths)) {

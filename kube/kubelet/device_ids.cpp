@@ -43,4 +43,10 @@ std::optional<SliceId> parse_slice_id(std::string_view id) {
   return SliceId{id.substr(0, mark), *slice, *replicas};
 }
 
+DeviceId parse_device_id(std::string_view id) {
+  if (const auto share = parse_share_id(id)) return {id, share->gpu_name, Portion::memory(1)};
+  if (const auto slice = parse_slice_id(id)) return {id, slice->gpu_name, Portion::time_slice(slice->replicas)};
+  return {id};
+}
+
 }  // namespace rocport::kube

@@ -4,6 +4,7 @@
 #include <string>
 #include <string_view>
 
+#include "core/holdings/assignment.hpp"
 #include "core/host/inventory.hpp"
 
 // GPUs that the device plugin shares. The kubelet counts devices, so each GiB or time slice has an id of its own.
@@ -35,5 +36,18 @@ std::string slice_id(const Gpu& gpu, unsigned slice, unsigned replicas);
 
 // Nothing for any text that slice_id() does not write.
 std::optional<SliceId> parse_slice_id(std::string_view id);
+
+// An id of any of the three kinds. Its views point into the text that was parsed.
+struct DeviceId {
+  std::string_view text;
+  // Empty for a whole GPU, whose id is its Gpu::plugin_id.
+  std::string_view gpu_name;
+  // What this one id stands for: a GiB, a time slice, or the GPU.
+  Portion portion;
+
+  bool is_of(const Gpu& gpu) const { return portion.is_whole() ? text == gpu.plugin_id : gpu_name == gpu.name; }
+};
+
+DeviceId parse_device_id(std::string_view id);
 
 }  // namespace rocport::kube
