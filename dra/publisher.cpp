@@ -5,6 +5,7 @@
 #include "dra/hold_lock.hpp"
 #include "dra/slice_writer.hpp"
 #include "kube/api/informer.hpp"
+#include "kube/resource_slices.hpp"
 
 namespace rocport::dra {
 namespace {
@@ -93,7 +94,7 @@ Publication Publisher::attempt(const Work& work) {
     const auto look_again = [this] { notice(&Work::slices_changed); };
     link.informer.emplace(link.api,
                           kube::Collection{.name = "ResourceSlices of this node",
-                                           .path = slices_path(node_name_),
+                                           .path = kube::slices_path(node_name_),
                                            .on_change = [look_again](const Json&, bool) { look_again(); },
                                            .before_list = [] {},
                                            .after_list = look_again,

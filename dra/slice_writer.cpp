@@ -1,14 +1,13 @@
 #include "dra/slice_writer.hpp"
 
 #include "core/sys/output.hpp"
+#include "kube/resource_slices.hpp"
 
 namespace rocport::dra {
 namespace {
 
-constexpr const char* kSlices = "/apis/resource.k8s.io/v1/resourceslices";
-
 std::string path_of_slice(std::string_view name) {
-  return fmt::format("{}/{}", kSlices, kube::url_encoded(name));
+  return fmt::format("{}/{}", kube::kSlicesPath, kube::url_encoded(name));
 }
 
 const Json& devices_in(const Json& slice) {
@@ -17,14 +16,9 @@ const Json& devices_in(const Json& slice) {
 
 }  // namespace
 
-std::string slices_path(const std::string& node_name) {
-  return fmt::format("{}?fieldSelector={}", kSlices,
-                     kube::url_encoded(fmt::format("spec.nodeName={},spec.driver={}", node_name, kube::kDraDriver)));
-}
-
 std::vector<StoredSlice> SliceWriter::list() try {
   std::vector<StoredSlice> stored;
-  kube::list_in_pages([this](const std::string& path) { return api_.get(path); }, slices_path(node_name_),
+  kube::list_in_pages([this](const std::string& path) { return api_.get(path); }, kube::slices_path(node_name_),
                       [&](const Json& slice) { stored.push_back(read_slice(slice)); });
   for (StoredSlice& each : stored) {
     const auto ours = sent_.find(each.name);
@@ -39,7 +33,7 @@ std::vector<StoredSlice> SliceWriter::list() try {
 
 void SliceWriter::probe(const Json& version) {
   const Json slice = probe_slice(probe_device(), node_name_);
-  const Json answer = api_.create(std::string(kSlices) + "?dryRun=All", slice);
+  const Json answer = api_.create(fmt::format("{}?dryRun=All", kube::kSlicesPath), slice);
   const Features found = features_kept({true, can_schedule_shares(version)}, devices_in(slice), devices_in(answer));
   if (std::exchange(features_, found) != found) {
     log_event("this cluster has {} and {}", found.taints ? "device taints" : "no device taints",
@@ -60,8 +54,8 @@ void SliceWriter::carry_out(SlicePlan plan) {
                                            {"uid", text_member(member(node, "metadata"), "uid")},
                                            {"controller", true}});
     const std::string name = metadata["name"];
-    const Json answer =
-        metadata.contains("resourceVersion") ? api_.replace(path_of_slice(name), slice) : api_.create(kSlices, slice);
+    const Json answer = metadata.contains("resourceVersion") ? api_.replace(path_of_slice(name), slice)
+                                                             : api_.create(std::string(kube::kSlicesPath), slice);
     features_ = features_kept(features_.value_or(Features()), devices_in(slice), devices_in(answer));
     sent_[name] = read_slice(answer);
     sent_[name].meaning = meaning_of(devices_in(slice));

@@ -10,9 +10,6 @@
 
 namespace rocport::dra {
 
-// Of our driver on this node.
-std::string slices_path(const std::string& node_name);
-
 // Makes the API server's slices those of an offer, and finds out what the cluster can do.
 class SliceWriter {
  public:

@@ -20,9 +20,7 @@ SliceDirectory::SliceDirectory(const kube::ApiAccess& access, const std::string&
     : api_(access),
       informer_(api_,
                 {.name = "ResourceSlices of this node",
-                 .path = fmt::format(
-                     "{}?fieldSelector={}", kube::kSlicesPath,
-                     kube::url_encoded(fmt::format("spec.driver={},spec.nodeName={}", kube::kDraDriver, node))),
+                 .path = kube::slices_path(node),
                  .on_change =
                      [this](const Json& slice, bool deleted) {
                        const std::string name(text_member(member(slice, "metadata"), "name"));

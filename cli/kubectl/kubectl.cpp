@@ -4,7 +4,6 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <array>
 #include <csignal>
 #include <cstring>
@@ -12,12 +11,10 @@
 
 #include "core/sys/error.hpp"
 #include "core/sys/fd.hpp"
-#include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/output.hpp"
+#include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
-#include "kube/api/client.hpp"
-#include "kube/prepared_claims.hpp"
 
 namespace rocport::cli {
 namespace {
@@ -27,8 +24,7 @@ Fd start_kubectl(std::vector<std::string> words, const std::vector<std::string>&
                  bool quiet = false) {
   words.insert(words.begin(), "kubectl");
   words.insert(words.end(), flags.begin(), flags.end());
-  std::vector<char*> arguments(words.size() + 1);
-  std::ranges::transform(words, arguments.begin(), [](std::string& word) { return word.data(); });
+  const std::vector<char*> arguments = null_terminated(words);
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) fail_errno("cannot make a pipe");
   Fd reading(ends[0]);
@@ -74,23 +70,6 @@ void KubectlProxy::stop() const {
   if (child_ > 0 && kill(child_, SIGTERM) == 0) waitpid(child_, nullptr, 0);
   unlink(access().socket.c_str());
   rmdir(folder_.c_str());
-}
-
-bool offers_gpus(const Json& node) {
-  const auto resources = member(member(node, "status"), "capacity").items();
-  return std::any_of(resources.begin(), resources.end(),
-                     [](const auto& each) { return each.key().starts_with("amd.com/") && each.value() != "0"; });
-}
-
-std::map<std::string, kube::SlicedDevices> dra_devices_by_node(
-    const std::function<Json(const std::string& path)>& get) {
-  const std::string selector = kube::url_encoded(fmt::format("spec.driver={}", kube::kDraDriver));
-  std::map<std::string, kube::SlicedDevices> nodes;
-  kube::list_in_pages(get, fmt::format("{}?fieldSelector={}", kube::kSlicesPath, selector), [&](const Json& slice) {
-    kube::SlicedDevices devices = kube::devices_of_slice(slice);
-    if (!devices.empty()) nodes[std::string(text_member(member(slice, "spec"), "nodeName"))].merge(devices);
-  });
-  return nodes;
 }
 
 }  // namespace rocport::cli

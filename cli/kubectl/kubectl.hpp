@@ -2,15 +2,12 @@
 
 #include <sys/types.h>
 
-#include <functional>
-#include <map>
 #include <string>
 #include <vector>
 
 #include "core/sys/fd.hpp"
 #include "core/sys/json_fwd.hpp"
 #include "kube/api/access.hpp"
-#include "kube/resource_slices.hpp"
 
 namespace rocport::cli {
 
@@ -34,11 +31,5 @@ class KubectlProxy {
   pid_t child_ = 0;
   Fd output_;
 };
-
-// Whether a Node object has a capacity of any amd.com resource.
-bool offers_gpus(const Json& node);
-
-// The GPUs that nodes offer through DRA, which no Node object shows. A node that offers none is left out.
-std::map<std::string, kube::SlicedDevices> dra_devices_by_node(const std::function<Json(const std::string& path)>& get);
 
 }  // namespace rocport::cli

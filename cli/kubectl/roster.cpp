@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "cli/kubectl/kubectl.hpp"
+#include "cli/kubectl/offers.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/output.hpp"
 #include "kube/node_report.hpp"

@@ -6,6 +6,7 @@
 
 #include "cli/kubectl/bookings.hpp"
 #include "cli/kubectl/kubectl.hpp"
+#include "cli/kubectl/offers.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/text.hpp"
