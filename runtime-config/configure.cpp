@@ -69,7 +69,7 @@ class ConfigTransaction {
     const Plan plan = make_plan();
     outcome_.notes = append_unique(plan.notes, plan.runtime.notes);
     // First, so that no engine ever finds the shim as its default before the shim knows what to call.
-    if (plan.runtime.recorded) edit({paths_.settings, FileKind::toml, {{"runtime", plan.runtime.calls}}});
+    if (plan.runtime.recorded) edit({paths_.settings, FileForm::toml, {{"runtime", plan.runtime.calls}}});
     for (const FilePatch& patch : plan.patches) edit(patch);
     if (!outcome_.changes.empty()) outcome_.restarts = restarts_for(request_, request_.config, plan.reloads, paths_);
   }
@@ -180,7 +180,7 @@ class ConfigTransaction {
   std::vector<std::string> files_of(const std::string& config) const {
     std::vector<std::string> files = {config};
     if (request_.engine == Engine::podman || request_.engine == Engine::crio) {
-      if (form_of(request_.engine, config) == FileKind::hook) return files;
+      if (form_of(request_.engine, config) == FileForm::hook) return files;
       files.push_back(our_hook_file(paths_));
     }
     try {

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "core/host/paths.hpp"
 #include "runtime-config/changes.hpp"
 #include "runtime-config/engine.hpp"
 

@@ -170,7 +170,7 @@ class ContainerdPlanner {
   void edit_generator_input() {
     const CriLayer& input = *std::ranges::find(files_.layers, files_.generator_input, &Layer::file);
     Json keys = keys_for(cri_);
-    if (form_of(Engine::containerd, input.file) != FileKind::go_template) {
+    if (form_of(Engine::containerd, input.file) != FileForm::go_template) {
       for (const CriLayer* later = &input + 1; later <= &files_.layers.back(); ++later) {
         if (overrides(later->keys, keys)) fail_overridden(later->file, input.file);
       }

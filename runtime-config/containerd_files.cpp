@@ -95,7 +95,7 @@ std::vector<Layer> with_imports(const Layer& root) {
       for (const std::string& file : files_matching(pattern)) {
         if (std::ranges::count(layers, file, &Layer::file) != 0) continue;
         if (layers.size() > kMostImports) fail("{} imports over {} files", printable(root.file), kMostImports);
-        layers.push_back(read_layer(FileKind::toml, file));
+        layers.push_back(read_layer(FileForm::toml, file));
       }
     }
   }
@@ -147,7 +147,7 @@ std::string editable_root(const std::string& config) {
 }
 
 ContainerdFiles read_containerd_files(const std::string& config) {
-  const bool is_template = form_of(Engine::containerd, config) == FileKind::go_template;
+  const bool is_template = form_of(Engine::containerd, config) == FileForm::go_template;
   const std::string root_file = is_template ? parent_of(config) + "/config.toml" : editable_root(config);
   const std::string generator = generator_of(config);
   std::string text = read_file_if_present(root_file, kLargestConfig).value_or("");
@@ -208,7 +208,7 @@ std::string generator_of(const std::string& config) {
   const std::string folder = parent_of(config);
   const bool has_template =
       base_name(config) == "config.toml" && (status_of(folder + kOldTemplate) || status_of(folder + kNewTemplate));
-  return has_template || form_of(Engine::containerd, config) == FileKind::go_template ? "k3s" : "";
+  return has_template || form_of(Engine::containerd, config) == FileForm::go_template ? "k3s" : "";
 }
 
 }  // namespace rocport::runtime_config

@@ -85,7 +85,7 @@ Plan plan_crio(const ConfigureRequest& request, const ShimFacts& shim, const Hos
   if (request.make_default) keys["default_runtime"] = kRuntimeName;
   keys["runtimes"][kRuntimeName] = handler;
   refuse_later_overrides(files, keys);
-  plan.patches.push_back({files.ours, FileKind::toml, {{"crio", {{"runtime", keys}}}}});
+  plan.patches.push_back({files.ours, FileForm::toml, {{"crio", {{"runtime", keys}}}}});
   return plan;
 }
 

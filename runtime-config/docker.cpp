@@ -36,7 +36,7 @@ bool is_rootless_docker(const ConfigureRequest& request, const std::string& conf
 }
 
 Plan plan_docker(const ConfigureRequest& request, const ShimFacts& shim, const HostPaths& paths) {
-  const Layer daemon = read_layer(FileKind::json, request.config);
+  const Layer daemon = read_layer(FileForm::json, request.config);
   Plan plan{.runtime = choose_runtime(docker_wish(request, daemon), shim),
             .reloads = !turns_cdi_on(request, daemon.keys, paths)};
   Json patch;
@@ -52,12 +52,12 @@ Plan plan_docker(const ConfigureRequest& request, const ShimFacts& shim, const H
   if (!plan.reloads && member(daemon.keys, "live-restore") != true) {
     plan.notes.emplace_back("a restart stops Docker's containers; a reload does not, and applies all but CDI");
   }
-  plan.patches.push_back({request.config, FileKind::json, patch});
+  plan.patches.push_back({request.config, FileForm::json, patch});
   return plan;
 }
 
 EngineView view_docker(const std::string& config) {
-  const Json keys = read_layer(FileKind::json, config).keys;
+  const Json keys = read_layer(FileForm::json, config).keys;
   EngineView view{.config = config};
   if (status_of(config)) view.files = {config};
   view.shim = text_member(member(member(keys, "runtimes"), kRuntimeName), "path");

@@ -36,7 +36,7 @@ void add_hook_files(EngineView& view, const std::string& folder, bool loaded) {
     const std::string file = fmt::format("{}/{}", folder, name);
     // Other hooks' files need not parse.
     if (!name.ends_with(".json") || !contains(read_attribute(file).value_or(""), "rocport-hook")) continue;
-    const std::string program = our_hook_program(read_layer(FileKind::hook, file).keys);
+    const std::string program = our_hook_program(read_layer(FileForm::hook, file).keys);
     if (!program.empty()) view.hooks.push_back({file, program, loaded});
   }
 }
@@ -57,7 +57,7 @@ std::vector<std::string> main_and_drop_ins(Engine engine, const std::string& our
 DropIns read_drop_ins(Engine engine, const std::vector<std::string>& files, const std::string& ours) {
   DropIns found{.ours = ours};
   for (const std::string& file : files) {
-    const Json keys = read_layer(FileKind::toml, file).keys;
+    const Json keys = read_layer(FileForm::toml, file).keys;
     const Json& table = engine == Engine::podman ? member(keys, "engine") : member(member(keys, "crio"), "runtime");
     found.layers.push_back({file, table.is_object() ? table : Json::object()});
   }
@@ -115,10 +115,6 @@ ListKey hooks_key(const HostPaths& paths) {
   return {"hooks_dir", {paths.usr + "/share/containers/oci/hooks.d"}};
 }
 
-std::string our_hook_file(const HostPaths& paths) {
-  return paths.hooks_folder() + "/rocport.json";
-}
-
 FilePatch hook_patch(const std::string& file, const std::string& program) {
   Json keys;
   keys["version"] = "1.0.0";
@@ -131,7 +127,7 @@ FilePatch hook_patch(const std::string& file, const std::string& program) {
   // A request may be a variable, which `when` cannot match.
   keys["when"]["always"] = true;
   keys["stages"] = Json::array({"prestart"});
-  return {file, FileKind::hook, keys};
+  return {file, FileForm::hook, keys};
 }
 
 // Neither engine looks in /etc unless told.

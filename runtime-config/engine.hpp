@@ -3,8 +3,6 @@
 #include <array>
 #include <string_view>
 
-#include "core/host/paths.hpp"
-
 namespace rocport::runtime_config {
 
 enum class Engine { docker, containerd, crio, podman };

@@ -16,8 +16,8 @@ constexpr std::string_view kBaseTemplate = "{{ template \"base\" . }}\n";
 constexpr std::string_view kBeginMark = "# BEGIN rocport";
 constexpr std::string_view kEndMark = "# END rocport";
 
-Syntax syntax_of(FileKind form) {
-  return form == FileKind::json || form == FileKind::hook ? Syntax::json : Syntax::toml;
+Syntax syntax_of(FileForm form) {
+  return form == FileForm::json || form == FileForm::hook ? Syntax::json : Syntax::toml;
 }
 
 // The offsets of our lines in a template, marks included.
@@ -53,7 +53,7 @@ std::string patched_template(const FileText& present, const Json& patch, const s
   if (contains(others, "runtimes.rocport]") || contains(others, "runtimes.\"rocport\"]")) {
     fail("{} already defines the runtime rocport; remove that table and run this again", printable(name));
   }
-  Json keys = keys_of(FileKind::go_template, present, name);
+  Json keys = keys_of(FileForm::go_template, present, name);
   const Json before = keys;
   keys.merge_patch(patch);
   if (same_tree(keys, before)) return text;
@@ -83,9 +83,9 @@ void find_lost_keys(const Json& original, const Json& written, const Json& prese
 
 }  // namespace
 
-std::string with_patch(FileKind form, const FileText& present, const Json& patch, const std::string& name) {
-  if (form == FileKind::go_template) return patched_template(present, patch, name);
-  if (form == FileKind::hook) {
+std::string with_patch(FileForm form, const FileText& present, const Json& patch, const std::string& name) {
+  if (form == FileForm::go_template) return patched_template(present, patch, name);
+  if (form == FileForm::hook) {
     const Json hook = keys_of(form, present, name);
     if (!hook.empty() && our_hook_program(hook).empty()) {
       fail("{} is not rocport's hook file; move it away, or name another file", printable(name));
@@ -100,18 +100,18 @@ FileText reverted(const EditedText& edit, const FileText& present, const std::st
   // Written anew by someone else: even a key that equals ours is theirs.
   const auto names_us = [](const FileText& text) { return text && contains(*text, kRuntimeName); };
   if (names_us(edit.written) && !names_us(edit.original) && !names_us(present)) return present;
-  if (edit.form == FileKind::hook) return stripped(edit.form, present, name) ? present : edit.original;
-  if (edit.form == FileKind::go_template) return without_marked_lines(*present, name);
+  if (edit.form == FileForm::hook) return stripped(edit.form, present, name) ? present : edit.original;
+  if (edit.form == FileForm::go_template) return without_marked_lines(*present, name);
   std::string rest = revert_document(syntax_of(edit.form), edit.original.value_or(""), edit.written, *present, name);
   if (!edit.original && rest != *present && (trim(rest).empty() || trim(rest) == "{}")) return std::nullopt;
   return rest;
 }
 
-FileText stripped(FileKind form, const FileText& present, const std::string& name) {
+FileText stripped(FileForm form, const FileText& present, const std::string& name) {
   // A file that is none of our business need not even parse.
   if (!present || !contains(*present, kRuntimeName)) return present;
-  if (form == FileKind::hook) return our_hook_program(keys_of(form, present, name)).empty() ? present : std::nullopt;
-  if (form == FileKind::go_template) return without_marked_lines(*present, name);
+  if (form == FileForm::hook) return our_hook_program(keys_of(form, present, name)).empty() ? present : std::nullopt;
+  if (form == FileForm::go_template) return without_marked_lines(*present, name);
   return without_our_runtime(syntax_of(form), *present, name);
 }
 
@@ -123,9 +123,9 @@ std::vector<std::string> lost_keys(const EditedText& edit, const FileText& prese
   return lost;
 }
 
-Json keys_of(FileKind form, const FileText& text, const std::string& name) {
+Json keys_of(FileForm form, const FileText& text, const std::string& name) {
   if (!text) return Json::object();
-  if (form != FileKind::go_template) return parse_document(syntax_of(form), *text, name);
+  if (form != FileForm::go_template) return parse_document(syntax_of(form), *text, name);
   const std::optional<Marked> ours = marked_lines(*text, name);
   if (!ours) return Json::object();
   // Blank lines in place of the rest keep the line numbers of a message true.

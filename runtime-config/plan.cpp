@@ -2,75 +2,20 @@
 
 #include <algorithm>
 
-#include "core/sys/error.hpp"
-#include "core/sys/files.hpp"
-#include "core/sys/subprocess.hpp"
-#include "core/sys/text.hpp"
-#include "runtime-config/document.hpp"
-
 namespace rocport::runtime_config {
 
 bool is_personal(const ConfigureRequest& request, const HostPaths& paths) {
   return !request.by_root && std::ranges::count(engine_configs(request.engine, paths), request.config) == 0;
 }
 
-Version installed_version(const std::string& program) {
-  const std::optional<std::string> path = find_system_program(program);
-  if (!path) return {};
-  const std::string output = run_subprocess({*path, "--version"}, std::chrono::seconds(30)).output;
-  for (std::string_view word : split(split(output, '\n').front(), ' ')) {
-    if (word.starts_with('v')) word.remove_prefix(1);
-    if (Version version = leading_version(word); version.size() > 1) return version;
-  }
-  return {};
+FileForm form_of(Engine engine, const std::string& file) {
+  if (engine == Engine::docker) return FileForm::json;
+  if (engine == Engine::containerd) return file.ends_with(".tmpl") ? FileForm::go_template : FileForm::toml;
+  return file.ends_with(".json") ? FileForm::hook : FileForm::toml;
 }
 
-FileKind form_of(Engine engine, const std::string& file) {
-  if (engine == Engine::docker) return FileKind::json;
-  if (engine == Engine::containerd) return file.ends_with(".tmpl") ? FileKind::go_template : FileKind::toml;
-  return file.ends_with(".json") ? FileKind::hook : FileKind::toml;
-}
-
-Layer read_layer(FileKind form, const std::string& file) {
-  return {file, keys_of(form, read_file_if_present(file, kLargestConfig), file)};
-}
-
-Json merged(const std::vector<Layer>& layers) {
-  // Sorted, as a TOML file's keys come: an ordered object would be searched from its start for each key.
-  nlohmann::json whole = nlohmann::json::object();
-  for (const Layer& layer : layers) whole.merge_patch(layer.keys);
-  return whole;
-}
-
-bool overrides(const Json& keys, const Json& patch) {
-  if (!patch.is_object()) return !keys.is_null() && !same_tree(keys, patch);
-  return std::ranges::any_of(patch.get_ref<const Json::object_t&>(),
-                             [&](const auto& item) { return overrides(member(keys, item.first), item.second); });
-}
-
-void fail_overridden(const std::string& later_file, const std::string& our_file) {
-  fail("{} is read after {} and would override rocport's keys; name it with --config", printable(later_file),
-       printable(our_file));
-}
-
-std::vector<std::string> strings_of(const Json& list) {
-  std::vector<std::string> strings;
-  if (!list.is_array()) return strings;
-  for (const Json& item : list) {
-    if (item.is_string()) strings.push_back(item.get<std::string>());
-  }
-  return strings;
-}
-
-std::vector<std::string> append_unique(std::vector<std::string> list, const std::vector<std::string>& more) {
-  for (const std::string& item : more) {
-    if (std::ranges::count(list, item) == 0) list.push_back(item);
-  }
-  return list;
-}
-
-std::optional<bool> flag_of(const Json& value) {
-  return value.is_boolean() ? std::optional(value.get<bool>()) : std::nullopt;
+std::string our_hook_file(const HostPaths& paths) {
+  return paths.hooks_folder() + "/rocport.json";
 }
 
 }  // namespace rocport::runtime_config

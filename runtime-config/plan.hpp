@@ -6,6 +6,7 @@
 #include "core/sys/json.hpp"
 #include "runtime-config/configure.hpp"
 #include "runtime-config/forms.hpp"
+#include "runtime-config/layers.hpp"
 #include "runtime-config/shim_runtime.hpp"
 #include "runtime-config/view.hpp"
 
@@ -14,7 +15,7 @@ namespace rocport::runtime_config {
 
 struct FilePatch {
   std::string file;
-  FileKind form = FileKind::toml;
+  FileForm form = FileForm::toml;
   // A merge patch.
   Json keys;
 };
@@ -44,33 +45,9 @@ EngineView view_containerd(const std::string& config);
 EngineView view_crio(const std::string& config, const HostPaths& paths);
 EngineView view_podman(const std::string& config, const HostPaths& paths);
 
-// The kind of a file that `engine` reads, by its name.
-FileKind form_of(Engine engine, const std::string& file);
+// The form of a file that `engine` reads, by its name.
+FileForm form_of(Engine engine, const std::string& file);
 
 std::string our_hook_file(const HostPaths& paths);
-
-// One file of a configuration that several make up. A missing one has no keys.
-struct Layer {
-  std::string file;
-  Json keys = Json::object();
-};
-
-Layer read_layer(FileKind form, const std::string& file);
-
-// Later layers win, key by key.
-Json merged(const std::vector<Layer>& layers);
-
-// Whether `keys`, read after `patch`, give one of its keys another value.
-bool overrides(const Json& keys, const Json& patch);
-
-[[noreturn]] void fail_overridden(const std::string& later_file, const std::string& our_file);
-
-// The strings of a list; none for any other value.
-std::vector<std::string> strings_of(const Json& list);
-
-// Appends those of `more` that `list` lacks.
-std::vector<std::string> append_unique(std::vector<std::string> list, const std::vector<std::string>& more);
-
-std::optional<bool> flag_of(const Json& value);
 
 }  // namespace rocport::runtime_config

@@ -14,7 +14,7 @@ constexpr const char* kSpecFolder = "/var/run/cdi";
 
 // Podman's --config may name the hook file instead of a containers.conf.
 std::string podman_file(const std::string& config, const HostPaths& paths) {
-  return form_of(Engine::podman, config) == FileKind::hook ? engine_configs(Engine::podman, paths).front() : config;
+  return form_of(Engine::podman, config) == FileForm::hook ? engine_configs(Engine::podman, paths).front() : config;
 }
 
 std::string vendors_file(const HostPaths& paths) {
@@ -147,7 +147,7 @@ Plan plan_podman(const ConfigureRequest& request, const ShimFacts& shim, const H
     extend_or_note(plan, keys, files, cdi_key(), kSpecFolder);
   }
   inherit_abilities(plan, keys, files);
-  plan.patches.push_back({files.ours, FileKind::toml, {{"engine", keys}}});
+  plan.patches.push_back({files.ours, FileForm::toml, {{"engine", keys}}});
   return plan;
 }
 

@@ -12,14 +12,14 @@ namespace {
 
 constexpr int kRecordsFormat = 1;
 
-// In the order of FileKind.
+// In the order of FileForm.
 constexpr std::array<std::string_view, 4> kFormNames = {"json", "toml", "hook", "go-template"};
 
 UndoRecord record_from(const Json& entry) {
   UndoRecord record{.file = entry.at("file")};
   const auto* const form = std::ranges::find(kFormNames, text_member(entry, "form"));
   if (form == kFormNames.end()) fail("{} has an unknown form", quote(record.file));
-  record.edit.form = static_cast<FileKind>(form - kFormNames.begin());
+  record.edit.form = static_cast<FileForm>(form - kFormNames.begin());
   if (!entry.at("original").is_null()) record.edit.original = entry.at("original").get<std::string>();
   record.edit.written = entry.at("written");
   for (const Json& user : entry.at("users")) record.users.push_back({user.at("engine"), user.at("config")});

@@ -37,7 +37,7 @@ EngineView view_or_nothing(Engine engine, const std::string& config, const HostP
 }
 
 bool any_engine_has_shim(const std::vector<UndoRecord>& records, const HostPaths& paths) {
-  if (std::ranges::any_of(records, [](const UndoRecord& record) { return record.edit.form != FileKind::hook; })) {
+  if (std::ranges::any_of(records, [](const UndoRecord& record) { return record.edit.form != FileForm::hook; })) {
     return true;
   }
   return std::ranges::any_of(kEngines, [&](Engine engine) {
@@ -59,7 +59,7 @@ bool has_containers(const Program& runtime, const HostPaths& paths) {
 }
 
 void read_reliance(ShimFacts& shim, const UndoRecord& settings, Engine asking, const HostPaths& paths) {
-  const Json written = keys_of(FileKind::toml, settings.edit.written, settings.file);
+  const Json written = keys_of(FileForm::toml, settings.edit.written, settings.file);
   shim.provisional = text_member(written, "runtime") == shim.setting.name;
   for (const SetUp& user : settings.users) {
     const auto* const engine = std::ranges::find(kEngines, user.engine, name_of);
@@ -89,7 +89,7 @@ ShimFacts read_shim_facts(const ConfigureRequest& request, const std::vector<Und
                           const HostPaths& paths) {
   ShimFacts shim{.settings_file = paths.settings, .may_record = !is_personal(request, paths)};
   try {
-    const Json settings = read_layer(FileKind::toml, paths.settings).keys;
+    const Json settings = read_layer(FileForm::toml, paths.settings).keys;
     shim.setting = program_named(std::string(text_member(settings, "runtime")), request.shim);
   } catch (const Error&) {
     if (request.make_default) throw;

@@ -3,6 +3,7 @@
 #include <string>
 #include <vector>
 
+#include "core/host/paths.hpp"
 #include "runtime-config/configure.hpp"
 #include "runtime-config/records.hpp"
 

@@ -1,11 +1,24 @@
 #include "runtime-config/view.hpp"
 
 #include "core/sys/files.hpp"
+#include "core/sys/subprocess.hpp"
+#include "core/sys/text.hpp"
 #include "runtime-config/containerd_files.hpp"
 #include "runtime-config/plan.hpp"
 #include "runtime-config/records.hpp"
 
 namespace rocport::runtime_config {
+
+Version installed_version(const std::string& program) {
+  const std::optional<std::string> path = find_system_program(program);
+  if (!path) return {};
+  const std::string output = run_subprocess({*path, "--version"}, std::chrono::seconds(30)).output;
+  for (std::string_view word : split(split(output, '\n').front(), ' ')) {
+    if (word.starts_with('v')) word.remove_prefix(1);
+    if (Version version = leading_version(word); version.size() > 1) return version;
+  }
+  return {};
+}
 
 std::vector<std::string> engine_configs(Engine engine, const HostPaths& paths) {
   if (engine == Engine::docker) return {paths.etc + "/docker/daemon.json"};

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "core/host/paths.hpp"
 #include "core/sys/version.hpp"
 #include "runtime-config/engine.hpp"
 

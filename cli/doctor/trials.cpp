@@ -17,7 +17,7 @@
 #include "core/sys/json.hpp"
 #include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
-#include "runtime-config/plan.hpp"
+#include "runtime-config/layers.hpp"
 
 namespace rocport::cli {
 namespace {
