@@ -28,11 +28,6 @@ void write_feature_file(const std::string& named_file, const Labels& labels) {
   log_event("wrote {} labels to {}", labels.size(), file);
 }
 
-std::string container_text(const Holder& holder) {
-  return holder.pod.empty() ? "container " + holder.container
-                            : fmt::format("container {} of pod {}", holder.container, holder.qualified_pod());
-}
-
 }  // namespace
 
 Agent::Agent(const HostPaths& paths, const AgentOptions& options, Tasks& tasks, ClusterLink* cluster)

@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "agent/agent.hpp"
-#include "agent/metrics/metrics.hpp"
+#include "agent/metrics/exporter.hpp"
 #include "agent/usage_route.hpp"
 #include "core/sys/command_line.hpp"
 #include "core/sys/error.hpp"
@@ -23,38 +23,6 @@ constexpr std::chrono::milliseconds kTenantInterval{1000};
 constexpr std::chrono::milliseconds kSharingInterval{300};
 // For what sends no event: health, a ROCm install, a deleted spec.
 constexpr std::chrono::seconds kHardwareInterval{3};
-constexpr std::chrono::seconds kSensorPatience{1};
-
-// Answers scrapes from the latest state and the sensors' present values.
-class Exporter {
- public:
-  Exporter(HostPaths paths, const Tasks& tasks) : paths_(std::move(paths)), tasks_(tasks) {}
-
-  void show(NodeState state) {
-    const std::scoped_lock lock(state_mutex_);
-    state_ = std::make_shared<const NodeState>(std::move(state));
-  }
-
-  http::HttpResponse scrape() {
-    const std::scoped_lock lock(scrape_mutex_);
-    const auto state = latest();
-    return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-            .body = metrics_text(*state, read_cards(paths_, *state->node, reader_), tasks_.outcomes())};
-  }
-
-  std::shared_ptr<const NodeState> latest() {
-    const std::scoped_lock lock(state_mutex_);
-    return state_;
-  }
-
- private:
-  const HostPaths paths_;
-  const Tasks& tasks_;
-  std::mutex state_mutex_;
-  std::shared_ptr<const NodeState> state_;
-  std::mutex scrape_mutex_;
-  SensorReader reader_{kSensorPatience, SensorReader::Late::dropped};
-};
 
 http::HttpResponse health_of(const Tasks& tasks) {
   constexpr unsigned unavailable = 503;

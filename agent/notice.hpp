@@ -1,5 +1,7 @@
 #pragma once
 
+#include <fmt/core.h>
+
 #include <string>
 
 #include "core/holdings/assignment.hpp"
@@ -14,5 +16,11 @@ struct Notice {
   std::string message;
   bool is_warning = true;
 };
+
+// As notices and the log name it.
+inline std::string container_text(const Holder& holder) {
+  return holder.pod.empty() ? "container " + holder.container
+                            : fmt::format("container {} of pod {}", holder.container, holder.qualified_pod());
+}
 
 }  // namespace rocport::agent

@@ -1,5 +1,7 @@
 #include "node/process_place.hpp"
 
+#include <algorithm>
+
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
@@ -42,6 +44,12 @@ std::string_view first_pod_uid(std::string_view path) {
     if (contains("/-", path.substr(at - 1, 1)) && uid.size() >= kShortestId) return uid;
   }
   return {};
+}
+
+std::string pod_uid_in(std::string_view path) {
+  std::string uid(first_pod_uid(path));
+  std::ranges::replace(uid, '_', '-');
+  return uid;
 }
 
 }  // namespace rocport::node

@@ -29,4 +29,7 @@ ProcessPlace read_place(const HostPaths& paths, pid_t pid);
 // may name the cgroups below its own. Empty if there is none.
 std::string_view first_pod_uid(std::string_view path);
 
+// The same, as Kubernetes spells it.
+std::string pod_uid_in(std::string_view path);
+
 }  // namespace rocport::node

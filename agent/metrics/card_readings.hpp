@@ -14,15 +14,12 @@ namespace rocport::agent {
 class SensorReader {
  public:
   using Texts = TimedReader<std::string>::Results;
-  using Late = TimedReader<std::string>::Late;
-
-  SensorReader(std::chrono::milliseconds patience, Late late) : reader_(patience, late) {}
 
   // By path, those that answered.
   const Texts& read(const std::set<std::string>& files);
 
  private:
-  TimedReader<std::string> reader_;
+  TimedReader<std::string> reader_{std::chrono::seconds(1), TimedReader<std::string>::Late::dropped};
   Texts texts_;
   std::chrono::steady_clock::time_point allowed_at_;
 };

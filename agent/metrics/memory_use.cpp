@@ -29,7 +29,7 @@ bool is_in_pod(std::string_view cgroups, std::string uid) {
   return contains(cgroups, "pod" + uid);
 }
 
-bool belongs_to(const Holder& holder, const ProcessPlace& place) {
+bool belongs_to(const Holder& holder, const node::ProcessPlace& place) {
   if (holder.pod.empty()) return names_container(place.cgroups, holder.container);
   return is_in_pod(place.cgroups, holder.pod_uid) &&
          (place.mounts.empty() || contains(place.mounts, fmt::format("/containers/{}/", holder.container)));
@@ -37,7 +37,7 @@ bool belongs_to(const Holder& holder, const ProcessPlace& place) {
 
 }  // namespace
 
-Tenant* tenant_of(std::vector<Tenant>& tenants, std::string_view gpu, const ProcessPlace& place) {
+Tenant* tenant_of(std::vector<Tenant>& tenants, std::string_view gpu, const node::ProcessPlace& place) {
   Tenant* found = nullptr;
   for (Tenant& tenant : tenants) {
     if (tenant.gpu != gpu || !belongs_to(tenant.holder, place)) continue;
@@ -48,7 +48,7 @@ Tenant* tenant_of(std::vector<Tenant>& tenants, std::string_view gpu, const Proc
 }
 
 void MemoryUse::add_to(NodeState& state) {
-  std::map<pid_t, ProcessPlace> known = std::exchange(places_, {});
+  std::map<pid_t, node::ProcessPlace> known = std::exchange(places_, {});
   for (const VramUse& use : read_vram_use(paths_)) {
     const auto gpu = std::ranges::find_if(state.node->gpus, [&](const node::GpuStatus& each) {
       return each.gpu.kfd_gpu_id == use.kfd_gpu_id && each.is_present();
@@ -56,7 +56,7 @@ void MemoryUse::add_to(NodeState& state) {
     if (gpu == state.node->gpus.end() || use.has_wrapped()) continue;
     state.used_bytes[gpu->gpu.name] += use.bytes;
     places_.insert(known.extract(use.pid));
-    if (!places_.contains(use.pid)) places_[use.pid] = read_place(paths_, use.pid);
+    if (!places_.contains(use.pid)) places_[use.pid] = node::read_place(paths_, use.pid);
     if (Tenant* tenant = tenant_of(state.tenants, gpu->gpu.name, places_[use.pid])) tenant->used_bytes += use.bytes;
   }
 }

@@ -13,11 +13,8 @@
 // Whose memory it is that KFD counts for each process.
 namespace rocport::agent {
 
-using node::ProcessPlace;
-using node::read_place;
-
 // The one tenant of `gpu` that the process belongs to; null if there is none, or no telling which.
-Tenant* tenant_of(std::vector<Tenant>& tenants, std::string_view gpu, const ProcessPlace& place);
+Tenant* tenant_of(std::vector<Tenant>& tenants, std::string_view gpu, const node::ProcessPlace& place);
 
 class MemoryUse {
  public:
@@ -28,7 +25,7 @@ class MemoryUse {
 
  private:
   HostPaths paths_;
-  std::map<pid_t, ProcessPlace> places_;
+  std::map<pid_t, node::ProcessPlace> places_;
 };
 
 }  // namespace rocport::agent

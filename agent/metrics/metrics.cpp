@@ -1,28 +1,13 @@
 #include "agent/metrics/metrics.hpp"
 
-#include <fmt/core.h>
-
 #include <algorithm>
 #include <array>
 #include <set>
 
-#include "core/sys/text.hpp"
+#include "agent/metrics/exposition.hpp"
 
 namespace rocport::agent {
 namespace {
-
-struct SeriesLabel {
-  std::string name;
-  std::string value;
-  auto operator<=>(const SeriesLabel&) const = default;
-};
-using SeriesLabels = std::vector<SeriesLabel>;
-
-// The name is without "rocport_". One that ends in "_total" is a counter.
-struct Metric {
-  std::string_view name;
-  std::string_view help;
-};
 
 struct SensorMetric {
   Quantity quantity;
@@ -61,40 +46,6 @@ constexpr std::array<SensorMetric, 23> kSensorMetrics = {{
     {Quantity::bad_pages, {"gpu_bad_pages", "Pages of the card's memory that the driver has marked as bad."}},
 }};
 
-// One byte that is not UTF-8 would make Prometheus drop the whole scrape.
-std::string label_value(std::string_view text) {
-  std::string value;
-  for (const char byte : printable(text)) {
-    if (byte == '\\' || byte == '"') value += '\\';
-    value += byte;
-  }
-  return value;
-}
-
-// Prometheus's text format. Debian has prometheus-cpp only as a shared library, which other distributions lack.
-class Exposition {
- public:
-  void add(const Metric& metric, const SeriesLabels& labels, double value) {
-    const auto [place, is_new] = places_.emplace(metric.name, families_.size());
-    if (is_new) {
-      families_.push_back(fmt::format("# HELP rocport_{0} {1}\n# TYPE rocport_{0} {2}\n", metric.name, metric.help,
-                                      metric.name.ends_with("_total") ? "counter" : "gauge"));
-    }
-    std::string set;
-    for (const SeriesLabel& label : labels) {
-      if (label.value.empty()) continue;
-      set += fmt::format("{}{}=\"{}\"", set.empty() ? '{' : ',', label.name, label_value(label.value));
-    }
-    families_[place->second] += fmt::format("rocport_{}{}{} {}\n", metric.name, set, set.empty() ? "" : "}", value);
-  }
-
-  std::string text() const { return join(families_, ""); }
-
- private:
-  std::vector<std::string> families_;
-  std::map<std::string_view, std::size_t> places_;
-};
-
 SeriesLabels with(SeriesLabels labels, const SeriesLabels& more) {
   labels.insert(labels.end(), more.begin(), more.end());
   return labels;
@@ -122,7 +73,7 @@ void add_card(Exposition& out, const CardReadings& card, const NodeState& state)
   for (const Reading& reading : card.readings) {
     const SensorMetric& sensor = *std::ranges::find(kSensorMetrics, reading.quantity, &SensorMetric::quantity);
     // A counter must stay one series when the tenant changes, or increase() misses what happened between them.
-    const SeriesLabels& labels = sensor.metric.name.ends_with("_total") ? own : tenanted;
+    const SeriesLabels& labels = sensor.metric.is_counter() ? own : tenanted;
     out.add(sensor.metric, with(labels, {{std::string(sensor.part), reading.part}}), reading.value);
   }
 }

@@ -21,10 +21,6 @@ bool wants_stops(const Settings& settings) {
   return std::ranges::any_of(settings.pools, [](const Pool& pool) { return pool.policy.stops_overruns; });
 }
 
-std::string name_of(const Overrun& overrun) {
-  return fmt::format("container {} of pod {}", overrun.holder.container, overrun.holder.qualified_pod());
-}
-
 }  // namespace
 
 void confine_agent(const HostPaths& paths) {
@@ -58,7 +54,7 @@ class OverrunGuard::Sampler {
     for (const Overrun& overrun : overruns_) {
       const Overrun* before = earlier_of(overrun, earlier);
       if (overrun.doubt.empty() || (before != nullptr && before->doubt == overrun.doubt)) continue;
-      log_event("{} is not stopped, and its grace starts anew: {}", name_of(overrun), overrun.doubt);
+      log_event("{} is not stopped, and its grace starts anew: {}", container_text(overrun.holder), overrun.doubt);
     }
     // The settings and the GPUs' ids are read only every few seconds, so a stop waits until they have just been.
     const bool node_is_new = std::exchange(node_, round.node) != round.node;
@@ -73,7 +69,7 @@ class OverrunGuard::Sampler {
       try {
         if (overrun.is_due() && processes_.end_container(overrun)) stopped.push_back(overrun);
       } catch (const Error& error) {
-        trouble_ = fmt::format("cannot stop {}: {}", name_of(overrun), error.what());
+        trouble_ = fmt::format("cannot stop {}: {}", container_text(overrun.holder), error.what());
       }
     }
     return stopped;
@@ -113,11 +109,12 @@ std::vector<Notice> OverrunGuard::look(Round round) {
   std::vector<Notice> warnings;
   for (const Overrun& overrun : outcome.stopped) {
     ++stops_[overrun.gpu];
-    warnings.push_back({overrun.holder, "rocport-stopped-", "GpuMemoryOverrunStopped",
-                        fmt::format("stopped {}: it used {:.2f} GiB of {}, and had been above its share of {} GiB for "
-                                    "{} s; raise the share, or make the program keep to it",
-                                    name_of(overrun), static_cast<double>(overrun.used_bytes) / (1U << kGibShift),
-                                    overrun.gpu, overrun.share_gib, overrun.grace.count())});
+    warnings.push_back(
+        {overrun.holder, "rocport-stopped-", "GpuMemoryOverrunStopped",
+         fmt::format("stopped {}: it used {:.2f} GiB of {}, and had been above its share of {} GiB for "
+                     "{} s; raise the share, or make the program keep to it",
+                     container_text(overrun.holder), static_cast<double>(overrun.used_bytes) / (1U << kGibShift),
+                     overrun.gpu, overrun.share_gib, overrun.grace.count())});
   }
   return warnings;
 }

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "agent/cluster_link.hpp"
+#include "agent/notice.hpp"
 #include "agent/overrun/decision.hpp"
 #include "agent/tasks.hpp"
 #include "core/sys/errand.hpp"

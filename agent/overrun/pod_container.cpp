@@ -31,10 +31,9 @@ std::string container_cgroup_of(std::string_view cgroups) {
   return "";
 }
 
-std::optional<PodContainer> pod_container_of(const ProcessPlace& place) {
+std::optional<PodContainer> pod_container_of(const node::ProcessPlace& place) {
   PodContainer container{container_cgroup_of(place.cgroups)};
-  container.pod_uid = node::first_pod_uid(container.cgroup);
-  std::ranges::replace(container.pod_uid, '_', '-');
+  container.pod_uid = node::pod_uid_in(container.cgroup);
   std::set<std::string_view> names;
   for (const std::string_view mount : split(place.mounts, '\n')) {
     // pods/UID/containers/NAME/FILE

@@ -4,7 +4,7 @@
 #include <string>
 #include <string_view>
 
-#include "agent/metrics/memory_use.hpp"
+#include "node/process_place.hpp"
 
 // Which container of which pod a process is in. Unlike the metrics, this never takes the likeliest.
 namespace rocport::agent {
@@ -24,6 +24,6 @@ struct PodContainer {
 std::string container_cgroup_of(std::string_view cgroups);
 
 // Nothing unless the cgroup and the kubelet's mounts agree on the pod, and the mounts name one container.
-std::optional<PodContainer> pod_container_of(const ProcessPlace& place);
+std::optional<PodContainer> pod_container_of(const node::ProcessPlace& place);
 
 }  // namespace rocport::agent

@@ -85,7 +85,7 @@ GpuProcesses::Owner GpuProcesses::find_owner(pid_t pid) const {
   try {
     const ProcessIdentity process = identify_process(paths_, pid);
     const auto entry = status_of(fmt::format("{}/proc/{}", paths_.kfd(), pid));
-    if (entry && !is_older_than(*entry, process)) return {process, pod_container_of(read_place(paths_, pid))};
+    if (entry && !is_older_than(*entry, process)) return {process, pod_container_of(node::read_place(paths_, pid))};
   } catch (const Error&) {
     // It has ended.
   }
@@ -117,7 +117,7 @@ bool GpuProcesses::end_container(const Overrun& overrun) {
   };
   if (found.empty() || !std::ranges::all_of(overrun.processes, is_as_sampled)) return false;
   // A worker may have entered a neighbour's mounts, and would then be held to the neighbour's share.
-  if (pod_container_of(read_place(paths_, found.front().pid)) != overrun.container) {
+  if (pod_container_of(node::read_place(paths_, found.front().pid)) != overrun.container) {
     fail("its first process, {}, lacks the mounts of that container", found.front().pid);
   }
   if (std::chrono::steady_clock::now() - overrun.seen > kLongestSampleGap) return false;

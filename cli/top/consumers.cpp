@@ -43,9 +43,8 @@ const Holding* holding_of(const UseFacts& facts, pid_t pid, const std::string& g
 // A container that got its nodes some other way, or a process of the host.
 Consumer unrecorded(const UseFacts& facts, pid_t pid) {
   const SeenProcess& process = process_of(facts, pid);
-  Holder holder{.pod_uid = std::string(node::first_pod_uid(process.place.cgroups)),
+  Holder holder{.pod_uid = node::pod_uid_in(process.place.cgroups),
                 .container = std::string(engine_id_in(process.place.cgroups))};
-  std::ranges::replace(holder.pod_uid, '_', '-');
   facts.pods.complete(holder);
   Consumer consumer{holder, pid};
   if (consumer.is_process()) consumer.holder.name = holder_text(process.name);
