@@ -21,7 +21,7 @@ struct ClusterOptions {
   std::shared_ptr<LoginHelper> login;
   std::string node_name;
   // Empty to look in the usual places.
-  std::string kubelet_folder;
+  std::string kubelet_root;
   // Where `kubectl rocport usage` finds its service account and the roster, and how it reaches us.
   std::string usage_namespace = "rocport";
   std::string usage_account = "rocport-usage";

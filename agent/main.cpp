@@ -12,7 +12,7 @@
 #include "core/sys/text.hpp"
 #include "http/server.hpp"
 #include "node/daemon/device_events.hpp"
-#include "node/daemon/node_name.hpp"
+#include "node/daemon/flags.hpp"
 #include "node/daemon/service.hpp"
 
 namespace rocport::agent {
@@ -35,7 +35,7 @@ void run_agent(AgentOptions options) {
   if (!options.hook_path.empty() && !options.hook_path.starts_with('/')) {
     throw UsageError("--hook-path must be absolute, as engines run it");
   }
-  if (options.node_name.empty()) throw UsageError("--node-name is empty; give the name of this node in the cluster");
+  node::require_node_name(options.node_name);
   // Each connection has a thread, and with a heap for each, every one would keep a scrape's worth of memory.
   mallopt(M_ARENA_MAX, 1);
   node::Service service;
@@ -77,19 +77,13 @@ void run_agent(AgentOptions options) {
 
 void define_agent(CLI::App& command) {
   static AgentOptions options;
-  options.node_name = node::default_node_name();
   command.add_option("--listen", options.listen, "ADDRESS:PORT for /metrics and /usage; \":PORT\" is every address")
       ->capture_default_str();
   command.add_option("--cdi-spec", options.cdi_spec, "The CDI spec to keep fresh")->capture_default_str();
   command.add_option("--hook-path", options.hook_path,
                      "Where the engines find rocport-hook; it outranks the setting hook_path");
-  command.add_option(
-      "--kubeconfig", options.kubeconfig,
-      fmt::format("Credentials for the API server; else {}, else the pod's own", node::kDefaultKubeconfig));
-  command.add_option("--node-name", options.node_name, "This node's name; else DS_NODE_NAME, else the host's name")
-      ->capture_default_str();
-  command.add_option("--kubelet-dir", options.kubelet_folder,
-                     "The kubelet's root folder; else /var/lib/kubelet, or that of k0s or MicroK8s");
+  node::add_cluster_flags(command, options.kubeconfig, options.node_name);
+  node::add_kubelet_flag(command, options.kubelet_root);
   command
       .add_option("--usage-namespace", options.usage_namespace,
                   "The namespace of the roster and the service account of `kubectl rocport usage`")

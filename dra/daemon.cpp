@@ -6,7 +6,7 @@
 #include "dra/driver.hpp"
 #include "http/server.hpp"
 #include "kube/api/login.hpp"
-#include "node/daemon/node_name.hpp"
+#include "node/daemon/kubeconfig.hpp"
 #include "node/daemon/service.hpp"
 
 namespace rocport::dra {
@@ -70,7 +70,7 @@ void run_driver(const DraOptions& options) {
   mallopt(M_ARENA_MAX, 1);
   node::Service service;
   const auto listener = options.listen.empty() ? std::nullopt : std::optional(http::listen_on(options.listen));
-  const std::string kubeconfig = options.kubeconfig.empty() ? node::kDefaultKubeconfig : options.kubeconfig;
+  const std::string kubeconfig = node::kubeconfig_path(options.kubeconfig);
   const auto login = std::make_shared<kube::Login>(kubeconfig, node::confine_helper);
   node::confine_service();
   const AccessReader read_access = [&] {

@@ -1,32 +1,24 @@
 #include "core/sys/command_line.hpp"
 #include "core/sys/error.hpp"
-#include "core/sys/text.hpp"
 #include "dra/daemon.hpp"
-#include "node/daemon/node_name.hpp"
+#include "node/daemon/flags.hpp"
 
 namespace rocport::dra {
 namespace {
 
 void check_options(const DraOptions& options) {
-  if (options.node_name.empty()) throw UsageError("--node-name is empty; give the name of this node in the cluster");
+  node::require_node_name(options.node_name);
   if (options.cdi_spec.empty()) throw UsageError("--cdi-spec is empty");
   for (const std::string& path : {options.hook_path, options.kubelet_root, options.cdi_spec}) {
-    if (!path.empty() && !path.starts_with('/')) {
-      throw UsageError(fmt::format("{} is not an absolute path", quote(path)));
-    }
+    if (!path.empty()) node::require_absolute(path);
   }
 }
 
 void define_driver(CLI::App& command) {
-  static DraOptions options{.node_name = node::default_node_name()};
+  static DraOptions options;
   static std::int64_t pulse = options.pulse.count();
-  command.add_option(
-      "--kubeconfig", options.kubeconfig,
-      fmt::format("Credentials for the API server; else {}, else the pod's own", node::kDefaultKubeconfig));
-  command.add_option("--node-name", options.node_name, "This node's name; else DS_NODE_NAME, else the host's name")
-      ->capture_default_str();
-  command.add_option("--kubelet-dir", options.kubelet_root,
-                     "The kubelet's root folder; else /var/lib/kubelet, or that of k0s or MicroK8s");
+  node::add_cluster_flags(command, options.kubeconfig, options.node_name);
+  node::add_kubelet_flag(command, options.kubelet_root);
   command.add_option("--cdi-spec", options.cdi_spec, "The CDI spec to write")->capture_default_str();
   command.add_option("--hook-path", options.hook_path,
                      "Where the engine finds rocport-hook; it outranks the setting hook_path");

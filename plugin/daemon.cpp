@@ -76,7 +76,7 @@ void run_plugin(const PluginOptions& options) {
   node::Service service;
   node::confine_service();
   node::DeviceEvents device_events(options.paths);
-  kube::FolderWatch kubelet_folder(options.kubelet_folder);
+  kube::FolderWatch plugin_folder(options.plugin_folder);
   GrantLog grants;
   Offerer offerer(options, grants);
   Endpoints endpoints(options, grants);
@@ -96,13 +96,13 @@ void run_plugin(const PluginOptions& options) {
   service.announce_ready();
   Clock::time_point next_pulse = Clock::now() + options.pulse;
   for (;;) {
-    kubelet_folder.rearm();
-    if (service.needs_new_sandbox(options.kubelet_folder)) return;
+    plugin_folder.rearm();
+    if (service.needs_new_sandbox(options.plugin_folder)) return;
     const Clock::time_point wake =
         std::min({next_pulse, Clock::now() + (is_in_flux ? kPollInFlux : node::DeviceEvents::kPollInterval),
                   endpoints.keep_registered()});
     const auto pause = std::chrono::ceil<std::chrono::milliseconds>(wake - Clock::now());
-    if (!service.wait(pause, {device_events.descriptor(), kubelet_folder.descriptor()})) return;
+    if (!service.wait(pause, {device_events.descriptor(), plugin_folder.descriptor()})) return;
 
     const bool is_due = device_events.changed() || Clock::now() >= next_pulse;
     if (is_due) offerer.refresh();

@@ -21,8 +21,8 @@ std::string socket_name_of(std::string resource) {
 
 Endpoint::Endpoint(const std::string& resource, const PluginOptions& options, GrantLog& grants)
     : resource_(resource),
-      socket_(options.kubelet_folder + "/" + socket_name_of(resource)),
-      kubelet_socket_(options.kubelet_folder + "/kubelet.sock"),
+      socket_(options.plugin_folder + "/" + socket_name_of(resource)),
+      kubelet_socket_(options.plugin_folder + "/kubelet.sock"),
       server_(options, grants) {}
 
 std::optional<std::string> Endpoint::why_registration_lapsed() const {

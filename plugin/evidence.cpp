@@ -8,7 +8,9 @@
 namespace rocport::plugin {
 
 std::optional<kube::PodListing> EvidenceReader::ask(const std::optional<std::string>& root) try {
-  if (!root) fail("there is no pod-resources/kubelet.sock in {}; see --kubelet-dir", join(options_.roots, " or "));
+  if (!root) {
+    fail("there is no pod-resources/kubelet.sock in {}; see --kubelet-dir", join(options_.kubelet_roots, " or "));
+  }
   if (std::exchange(root_, *root) != *root) kubelet_.emplace(root_);
   silence_.clear();
   return kubelet_->list();
@@ -19,7 +21,7 @@ std::optional<kube::PodListing> EvidenceReader::ask(const std::optional<std::str
 
 void EvidenceReader::read_checkpoint() {
   std::string text =
-      read_file_if_present(options_.kubelet_folder + "/kubelet_internal_checkpoint", 16 * kMiB).value_or("");
+      read_file_if_present(options_.plugin_folder + "/kubelet_internal_checkpoint", 16 * kMiB).value_or("");
   if (text == checkpoint_text_) return;
   evidence_.checkpoint = kube::parse_checkpoint(text);
   checkpoint_text_ = std::move(text);
@@ -35,11 +37,11 @@ void EvidenceReader::read_claims(const std::string& root) {
 }
 
 const Evidence& EvidenceReader::read(GrantLog& grants) {
-  const std::optional<std::string> root = kube::find_kubelet_root(options_.roots);
+  const std::optional<std::string> root = kube::find_kubelet_root(options_.kubelet_roots);
   evidence_.time = GrantLog::Clock::now();
   evidence_.listing = ask(root);
   // A starting kubelet may answer on one socket before it has replaced the other.
-  const std::string registry = options_.kubelet_folder + "/kubelet.sock";
+  const std::string registry = options_.plugin_folder + "/kubelet.sock";
   evidence_.kubelet_is_new = kube::is_warming_up(registry) ||
                              (root && kube::is_warming_up(kube::pod_resources_socket(*root))) ||
                              (!evidence_.listing && !kube::connect_to_socket(registry));
@@ -47,7 +49,7 @@ const Evidence& EvidenceReader::read(GrantLog& grants) {
     read_checkpoint();
     // With no kubelet to ask, the checkpoint alone must do.
     if (evidence_.listing || !root) grants.forget_before(evidence_.time - GrantLog::kLongestBooking);
-    read_claims(root.value_or(options_.roots.front()));
+    read_claims(root.value_or(options_.kubelet_roots.front()));
     trouble_.clear();
   } catch (const Error& error) {
     trouble_.say(fmt::format("cannot tell for certain which GPUs are held: {}", error.what()));

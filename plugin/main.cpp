@@ -1,6 +1,7 @@
 #include "core/sys/command_line.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
+#include "node/daemon/flags.hpp"
 #include "plugin/daemon.hpp"
 
 namespace rocport::plugin {
@@ -25,10 +26,10 @@ PluginOptions options_from(const PluginFlags& flags) {
         quote(flags.memory_unit)));
   }
   PluginOptions options = flags.options;
-  if (!flags.kubelet_root.empty()) options.roots = {flags.kubelet_root};
+  if (!flags.kubelet_root.empty()) options.kubelet_roots = {flags.kubelet_root};
   for (const std::string& path : {options.hook_path.empty() ? "/" : options.hook_path, options.cdi_spec,
-                                  options.kubelet_folder, options.roots.front()}) {
-    if (!path.starts_with('/')) throw UsageError(fmt::format("{} is not an absolute path", quote(path)));
+                                  options.plugin_folder, options.kubelet_roots.front()}) {
+    node::require_absolute(path);
   }
   options.naming = flags.naming == "mixed" ? Naming::mixed : Naming::single;
   options.handover = flags.handover == "cdi" ? Handover::cdi : Handover::device_specs;
@@ -67,10 +68,9 @@ void define_plugin(CLI::App& command) {
   command.add_option("--cdi-spec", flags.options.cdi_spec, "The CDI spec to write")->capture_default_str();
   command.add_option("--hook-path", flags.options.hook_path,
                      "Where the engine finds rocport-hook; it outranks the setting hook_path");
-  command.add_option("--plugin-dir", flags.options.kubelet_folder, "The folder of the kubelet's kubelet.sock")
+  command.add_option("--plugin-dir", flags.options.plugin_folder, "The folder of the kubelet's kubelet.sock")
       ->capture_default_str();
-  command.add_option("--kubelet-dir", flags.kubelet_root,
-                     "The kubelet's root folder; else /var/lib/kubelet, or that of k0s or MicroK8s");
+  node::add_kubelet_flag(command, flags.kubelet_root);
   accept_inherited_flags(command, flags);
   command.callback([] { run_plugin(options_from(flags)); });
 }

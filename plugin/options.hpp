@@ -14,10 +14,10 @@ namespace rocport::plugin {
 
 struct PluginOptions {
   HostPaths paths;
-  // The kubelet's --root-dir does not move it.
-  std::string kubelet_folder = "/var/lib/kubelet/device-plugins";
+  // The kubelet's folder for device plugins. Its --root-dir does not move it.
+  std::string plugin_folder = "/var/lib/kubelet/device-plugins";
   // Where the kubelet may have its root folder. Never empty.
-  std::vector<std::string> roots = kube::known_kubelet_roots();
+  std::vector<std::string> kubelet_roots = kube::known_kubelet_roots();
   std::string cdi_spec = std::string(cdi::kDefaultCdiSpec);
   std::string hook_path;
   Naming naming = Naming::single;

@@ -41,8 +41,9 @@ bool suits_offer(const Booking& booking, const Resources& resources) {
 std::string describe_booking(const Booking& booking) {
   std::string portion = "it whole";
   if (booking.portion.is_memory()) portion = "a share of its memory";
-  if (booking.portion.kind == Portion::Kind::time)
+  if (booking.portion.kind == Portion::Kind::time) {
     portion = fmt::format("one of its {} slices", booking.portion.amount);
+  }
   return fmt::format("{} has {}, as {}", booking.held.holder, portion, booking.resource);
 }
 

@@ -167,7 +167,8 @@ class ResourceServer::Service final : public wire::DevicePlugin::Service {
 
   // With `publishing_` held.
   void publish(Resource resource) {
-    const Occupancy occupancy = may_be_in_use(resource) ? Occupancy() : read_occupancy(options_.paths, options_.roots);
+    const Occupancy occupancy =
+        may_be_in_use(resource) ? Occupancy() : read_occupancy(options_.paths, options_.kubelet_roots);
     resource.withheld = gpus_to_withhold(resource, occupancy, refused_);
     std::erase_if(refused_, [&](const std::string& id) { return !resource.withheld.contains(id); });
     auto devices = std::make_shared<const std::vector<ListedDevice>>(list_devices(resource));

@@ -6,7 +6,7 @@
 #include "agent/cluster_link.hpp"
 #include "core/sys/files.hpp"
 #include "kube/api/login.hpp"
-#include "node/daemon/node_name.hpp"
+#include "node/daemon/kubeconfig.hpp"
 
 namespace rocport::agent {
 
@@ -14,10 +14,6 @@ namespace rocport::agent {
 struct LoginHelper : kube::Login {
   using Login::Login;
 };
-
-inline std::string kubeconfig_path(const ClusterOptions& options) {
-  return options.kubeconfig.empty() ? node::kDefaultKubeconfig : options.kubeconfig;
-}
 
 inline bool has_kubeconfig(const ClusterOptions& options) {
   return !options.kubeconfig.empty() || status_of(node::kDefaultKubeconfig);
@@ -29,7 +25,8 @@ inline bool has_credentials(const ClusterOptions& options) {
 }
 
 inline kube::ApiAccess read_credentials(const ClusterOptions& options) {
-  kube::ApiAccess access = kube::find_api_access(has_kubeconfig(options) ? kubeconfig_path(options) : "");
+  kube::ApiAccess access =
+      kube::find_api_access(has_kubeconfig(options) ? node::kubeconfig_path(options.kubeconfig) : "");
   access.login = options.login;
   return access;
 }

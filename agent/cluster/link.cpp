@@ -38,7 +38,7 @@ class KubernetesLink : public ClusterLink {
         usage_address_(kube::write_usage_address(
             {options.usage_namespace, options.usage_account, options.pod_name, options.port})),
         tasks_(tasks),
-        kubelet_(options.kubelet_folder),
+        kubelet_(options.kubelet_root),
         supply_watch_(options.node_name),
         reports_(std::chrono::seconds(options.heartbeat_seconds)),
         publisher_(options, tasks),
@@ -156,7 +156,7 @@ class KubernetesLink : public ClusterLink {
 }  // namespace
 
 std::shared_ptr<LoginHelper> start_login(const ClusterOptions& options) {
-  return std::make_shared<LoginHelper>(kubeconfig_path(options), node::confine_helper);
+  return std::make_shared<LoginHelper>(node::kubeconfig_path(options.kubeconfig), node::confine_helper);
 }
 
 std::unique_ptr<ClusterLink> link_to_cluster(const ClusterOptions& options, Tasks& tasks) {

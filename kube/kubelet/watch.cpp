@@ -18,8 +18,8 @@ bool lacks_any(const std::vector<Grant>& answer, const std::vector<Grant>& earli
 
 }  // namespace
 
-KubeletWatch::KubeletWatch(const std::string& kubelet_folder)
-    : roots_(kubelet_folder.empty() ? known_kubelet_roots() : std::vector{kubelet_folder}) {}
+KubeletWatch::KubeletWatch(const std::string& kubelet_root)
+    : roots_(kubelet_root.empty() ? known_kubelet_roots() : std::vector{kubelet_root}) {}
 
 bool KubeletWatch::present() {
   if (!resources_) follow_root();

@@ -23,8 +23,8 @@ struct Grants {
 // Follows what the kubelet has granted, across its restarts.
 class KubeletWatch {
  public:
-  // With no folder it looks in the known ones.
-  explicit KubeletWatch(const std::string& kubelet_folder);
+  // With no root folder it looks in the known ones.
+  explicit KubeletWatch(const std::string& kubelet_root);
 
   // Whether this node has had a kubelet since we started.
   bool present();
