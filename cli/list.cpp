@@ -50,11 +50,7 @@ Json holders_json(const Gpu& gpu, const Listing& listing) {
 Json gpu_json(const GpuUse& use, const Listing& listing) {
   const node::GpuStatus& status = use.status;
   const Gpu& gpu = status.gpu;
-  Json entry;
-  entry["index"] = gpu.index;
-  entry["id"] = gpu.name;
-  entry["pci_address"] = gpu.pci_address;
-  entry["partition"] = or_null(gpu.partition);
+  Json entry = identity_json(gpu);
   entry["uuid"] = or_null(uuid_of(gpu));
   entry["render_minor"] = gpu.render_minor;
   entry["gfx_target"] = or_null(gpu.gfx_target);

@@ -14,6 +14,8 @@ void examine(HostReport& host, Diagnosis& diagnosis);
 void check_programs(const HostReport& host, Diagnosis& diagnosis);
 void check_settings(HostReport& host, Diagnosis& diagnosis);
 void check_cdi_spec(const HostReport& host, Diagnosis& diagnosis);
+
+// rocm_checks.cpp
 void check_rocm(HostReport& host, Diagnosis& diagnosis);
 
 // driver_checks.cpp

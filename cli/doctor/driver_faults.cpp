@@ -93,8 +93,7 @@ DriverFault refused(const DriverFacts& facts, bool surely) {
   const std::string line = logged_refusal(facts);
   const std::string mend =
       "enrol the key that signed the module (`mokutil --import` with DKMS's mok.pub or Ubuntu's MOK.der) and reboot, "
-      "or "
-      "use the kernel's own amdgpu";
+      "or use the kernel's own amdgpu";
   return {
       Cause::signature,
       fmt::format("{} {} amdgpu for its signature: {}",

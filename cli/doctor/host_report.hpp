@@ -4,7 +4,6 @@
 #include <vector>
 
 #include "core/grant/edits.hpp"
-#include "core/host/rocm_trees.hpp"
 #include "node/snapshot.hpp"
 #include "runtime-config/view.hpp"
 

@@ -1,10 +1,8 @@
 #include "cli/partition/kept.hpp"
 
-#include <unistd.h>
-
 #include "cli/partition/modes.hpp"
+#include "cli/vfio/boot_file.hpp"
 #include "core/config/selector.hpp"
-#include "core/sys/atomic_write.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
@@ -55,17 +53,13 @@ KeptModes read_kept_modes(const HostPaths& paths) {
 void write_kept_modes(const HostPaths& paths, const KeptModes& modes) {
   if (modes == read_kept_modes(paths)) return;
   const std::string path = kept_modes_path(paths);
-  if (modes.empty()) {
-    if (unlink(path.c_str()) != 0) fail_errno("cannot remove {}", path);
-    return;
-  }
+  if (modes.empty()) return put_boot_file({path, std::nullopt});
   std::string text =
       "# Compute modes to set at boot. `rocport partition --persist` and `--forget` rewrite this file.\n";
   for (const auto& [address, kept] : modes) {
     text += fmt::format("\"{}\" = {{ device = \"{}\", mode = \"{}\" }}\n", address, kept.device, kept.mode);
   }
-  make_directories(parent_of(path));
-  write_atomically(path, text);
+  put_boot_file({path, text});
 }
 
 }  // namespace rocport::cli

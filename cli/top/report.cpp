@@ -152,6 +152,15 @@ std::string remarks_text(const UseSample& sample) {
   return text;
 }
 
+Json identity_json(const Gpu& gpu) {
+  Json entry;
+  entry["index"] = gpu.index;
+  entry["id"] = gpu.name;
+  entry["pci_address"] = gpu.pci_address;
+  entry["partition"] = or_null(gpu.partition);
+  return entry;
+}
+
 void add_state_json(Json& entry, const GpuUse& use, const node::NodeSnapshot& node) {
   const Health& health = use.status.health;
   entry["model"] = or_null(use.status.gpu.card->model);
@@ -192,12 +201,7 @@ std::string sample_json(const UseSample& sample) {
   json["time"] = utc_text(sample.wall_ms);
   for (const char* key : {"gpus", "not_offered"}) json[key] = Json::array();
   for (const GpuUse& use : sample.gpus) {
-    const Gpu& gpu = use.status.gpu;
-    Json& entry = json["gpus"].emplace_back();
-    entry["index"] = gpu.index;
-    entry["id"] = gpu.name;
-    entry["pci_address"] = gpu.pci_address;
-    entry["partition"] = or_null(gpu.partition);
+    Json& entry = json["gpus"].emplace_back(identity_json(use.status.gpu));
     add_state_json(entry, use, *sample.node);
     entry["users"] = Json::array();
     for (const Consumer& consumer : use.consumers) entry["users"].push_back(consumer_json(consumer));

@@ -39,6 +39,8 @@ std::vector<std::string> absence_remarks(const UseSample& sample);
 // Both, a line each.
 std::string remarks_text(const UseSample& sample);
 
+// The keys with which a GPU's entry begins.
+Json identity_json(const Gpu& gpu);
 // Adds the keys for model, health and use.
 void add_state_json(Json& entry, const GpuUse& use, const node::NodeSnapshot& node);
 Json absence_json(const UnavailableGpu& absent);

@@ -1,8 +1,6 @@
 #include "cli/vfio/boot_rule.hpp"
 
-#include <unistd.h>
-
-#include "core/sys/atomic_write.hpp"
+#include "cli/vfio/boot_file.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/subprocess.hpp"
@@ -32,12 +30,6 @@ std::optional<std::string> boot_rule(const SavedGpus& gpus) {
   return fmt::format(kRule, join(words, " "), kSystemPath);
 }
 
-struct BootFile {
-  std::string path;
-  // Nothing for no file.
-  std::optional<std::string> text;
-};
-
 std::vector<BootFile> stale_boot_files(const HostPaths& paths, const SavedGpus& gpus) {
   const std::string rule = boot_rule_path(paths);
   BootFile dracut{paths.etc + "/dracut.conf.d/rocport-vfio.conf"};
@@ -45,15 +37,6 @@ std::vector<BootFile> stale_boot_files(const HostPaths& paths, const SavedGpus& 
   std::vector<BootFile> files = {{rule, boot_rule(gpus)}, dracut};
   std::erase_if(files, [](const BootFile& file) { return read_file_if_present(file.path, kMiB) == file.text; });
   return files;
-}
-
-void put(const BootFile& file) {
-  if (file.text) {
-    make_directories(parent_of(file.path));
-    write_atomically(file.path, *file.text);
-  } else if (unlink(file.path.c_str()) != 0) {
-    fail_errno("cannot remove {}", file.path);
-  }
 }
 
 }  // namespace
@@ -72,12 +55,12 @@ bool save_for_boot(const HostPaths& paths, const SavedGpus& gpus) {
   try {
     for (const BootFile& file : stale_boot_files(paths, gpus)) {
       BootFile before{file.path, read_file_if_present(file.path, kMiB)};
-      put(file);
+      put_boot_file(file);
       replaced.push_back(std::move(before));
     }
     write_saved_gpus(paths, gpus);
   } catch (const Error&) {
-    for (const BootFile& file : replaced) put(file);
+    for (const BootFile& file : replaced) put_boot_file(file);
     throw;
   }
   return !replaced.empty();

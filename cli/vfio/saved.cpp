@@ -1,10 +1,8 @@
 #include "cli/vfio/saved.hpp"
 
-#include <unistd.h>
-
 #include <algorithm>
 
-#include "core/sys/atomic_write.hpp"
+#include "cli/vfio/boot_file.hpp"
 #include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
@@ -49,14 +47,10 @@ SavedGpus read_saved_gpus(const HostPaths& paths) {
 void write_saved_gpus(const HostPaths& paths, const SavedGpus& gpus) {
   if (gpus == read_saved_gpus(paths)) return;
   const std::string path = saved_gpus_path(paths);
-  if (gpus.empty()) {
-    if (unlink(path.c_str()) != 0) fail_errno("cannot remove {}", path);
-    return;
-  }
+  if (gpus.empty()) return put_boot_file({path, std::nullopt});
   std::string text = "# GPUs for virtual machines. `rocport vfio bind --persist` and `unbind` rewrite this file.\n";
   for (const auto& [address, id] : gpus) text += fmt::format("{} {}\n", address, id);
-  make_directories(parent_of(path));
-  write_atomically(path, text);
+  put_boot_file({path, text});
 }
 
 }  // namespace rocport::cli
