@@ -1,5 +1,7 @@
 #include "burn/load.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <chrono>
 
@@ -8,7 +10,6 @@
 #include "burn/patterns.hpp"
 #include "burn/products.hpp"
 #include "burn/scramble.hpp"
-#include "core/sys/error.hpp"
 
 namespace rocport::burn {
 namespace {

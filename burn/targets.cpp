@@ -1,10 +1,11 @@
 #include "burn/targets.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
 
-#include "core/sys/error.hpp"
 #include "core/sys/text.hpp"
 
 namespace rocport::burn {

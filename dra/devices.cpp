@@ -1,8 +1,9 @@
 #include "dra/devices.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
-#include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 #include "dra/claim.hpp"

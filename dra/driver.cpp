@@ -1,7 +1,5 @@
 #include "dra/driver.hpp"
 
-#include "core/sys/files.hpp"
-
 namespace rocport::dra {
 namespace {
 

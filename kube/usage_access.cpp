@@ -4,7 +4,6 @@
 
 #include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
-#include "core/sys/text.hpp"
 
 namespace rocport::kube {
 namespace {

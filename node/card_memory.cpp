@@ -1,7 +1,8 @@
 #include "node/card_memory.hpp"
 
+#include <fmt/core.h>
+
 #include "core/holdings/node_records.hpp"
-#include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
 

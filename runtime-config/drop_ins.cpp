@@ -1,8 +1,9 @@
 #include "runtime-config/drop_ins.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
-#include "core/sys/error.hpp"
 #include "core/sys/files.hpp"
 #include "core/sys/text.hpp"
 

@@ -10,6 +10,8 @@ namespace rocport::usage {
 namespace {
 
 constexpr int kAnswerVersion = 1;
+// An answer is made in the agent's memory.
+constexpr std::size_t kLargestUsageAnswer = 32 * kMiB;
 constexpr std::array kSentFigures = {&Figures::tariff,   &Figures::holdings, &Figures::held,
                                      &Figures::unusable, &Figures::busy_ms,  &Figures::measured_ms};
 

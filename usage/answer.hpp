@@ -13,9 +13,6 @@
 // figures are exact and have no price, so that the cluster's bill is rounded once.
 namespace rocport::usage {
 
-// It is made in the agent's memory.
-constexpr std::size_t kLargestUsageAnswer = 32 * kMiB;
-
 std::string usage_answer(const std::string& ledger, const Query& query, const Unwritten& unwritten);
 
 struct AnswerHead {

@@ -1,8 +1,9 @@
 #include "usage/coverage.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 
-#include "core/sys/error.hpp"
 #include "core/sys/utc.hpp"
 
 namespace rocport::usage {

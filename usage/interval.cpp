@@ -1,8 +1,8 @@
 #include "usage/interval.hpp"
 
-#include <algorithm>
+#include <fmt/core.h>
 
-#include "core/sys/error.hpp"
+#include <algorithm>
 
 namespace rocport::usage {
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "core/sys/text.hpp"
 #include "usage/decimal.hpp"
 #include "usage/ledger.hpp"
 

@@ -7,7 +7,6 @@
 #include <cstring>
 
 #include "core/sys/error.hpp"
-#include "core/sys/text.hpp"
 
 namespace rocport::usage {
 namespace {

@@ -2,7 +2,6 @@
 
 #include "agent/cluster/credentials.hpp"
 #include "core/sys/back_off.hpp"
-#include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/output.hpp"
 #include "core/sys/utc.hpp"
@@ -31,8 +30,7 @@ std::string node_path(const std::string& name) {
   return "/api/v1/nodes/" + kube::url_encoded(name);
 }
 
-}  // namespace
-
+// The merge patch that makes a Node's `metadata` as desired, and touches only our own keys. Null if it is so already.
 Json node_patch(const Json& metadata, const DesiredNode& desired) {
   Json patch;
   if (desired.labels) {
@@ -55,6 +53,7 @@ Json node_patch(const Json& metadata, const DesiredNode& desired) {
   return patch;
 }
 
+// The same for the Node's conditions, as a strategic merge patch, which leaves those of other types alone.
 Json condition_patch(const Json& node, const HealthCondition& desired, const std::string& now) {
   const Json& present = own_condition(node);
   Json condition = {{"type", kConditionType}};
@@ -75,6 +74,8 @@ Json condition_patch(const Json& node, const HealthCondition& desired, const std
   patch["status"]["conditions"].push_back(std::move(condition));
   return patch;
 }
+
+}  // namespace
 
 NodePublisher::NodePublisher(const ClusterOptions& options, Tasks& tasks)
     : options_(options), tasks_(tasks), thread_([this] { run(); }) {}

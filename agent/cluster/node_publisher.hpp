@@ -28,12 +28,6 @@ struct DesiredNode {
   bool operator==(const DesiredNode&) const = default;
 };
 
-// The merge patch that makes a Node's `metadata` so, and touches only our own keys. Null if it is so already.
-Json node_patch(const Json& metadata, const DesiredNode& desired);
-
-// The same for the Node's conditions, as a strategic merge patch, which leaves those of other types alone.
-Json condition_patch(const Json& node, const HealthCondition& desired, const std::string& now);
-
 // Speaks to the API server on a thread of its own, so that a slow one holds up nothing else. Without credentials
 // it does nothing, until they appear.
 class NodePublisher {

@@ -1,10 +1,10 @@
 #include "agent/recorder/tracker.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <tuple>
 #include <utility>
-
-#include "core/sys/error.hpp"
 
 namespace rocport::agent {
 namespace {

@@ -1,8 +1,9 @@
 // The part of the Tracker that follows ResourceClaims.
+#include <fmt/core.h>
+
 #include <algorithm>
 
 #include "agent/recorder/tracker.hpp"
-#include "core/sys/error.hpp"
 
 namespace rocport::agent {
 namespace {

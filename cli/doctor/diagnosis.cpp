@@ -1,9 +1,10 @@
 #include "cli/doctor/diagnosis.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 
-#include "core/sys/error.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/text.hpp"
 

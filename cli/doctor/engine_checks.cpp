@@ -3,7 +3,6 @@
 
 #include "cli/doctor/checks.hpp"
 #include "core/sys/error.hpp"
-#include "core/sys/files.hpp"
 #include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
 

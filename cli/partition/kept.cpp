@@ -26,11 +26,11 @@ std::pair<std::string, KeptMode> parse_kept_entry(std::string_view key, const to
   return {card.entries.front().pci_address, {device, mode}};
 }
 
-}  // namespace
-
 std::string kept_modes_path(const HostPaths& paths) {
   return parent_of(paths.settings) + "/partitions.toml";
 }
+
+}  // namespace
 
 KeptModes parse_kept_modes(std::string_view text, std::string_view name) {
   KeptModes modes;

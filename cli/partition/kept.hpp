@@ -20,8 +20,6 @@ struct KeptMode {
 // By PCI address.
 using KeptModes = std::map<std::string, KeptMode>;
 
-std::string kept_modes_path(const HostPaths& paths);
-
 // A bad entry is an error that names its line.
 KeptModes parse_kept_modes(std::string_view text, std::string_view name);
 

@@ -4,7 +4,6 @@
 #include <functional>
 
 #include "core/holdings/holder_text.hpp"
-#include "core/sys/text.hpp"
 
 namespace rocport::cli {
 namespace {

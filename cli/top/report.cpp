@@ -61,11 +61,6 @@ std::string_view health_word(const node::GpuStatus& status) {
   return status.health.healthy() ? "healthy" : "unhealthy";
 }
 
-std::string_view why_off_offer(const node::GpuStatus& status) {
-  if (status.is_offered()) return "";
-  return status.gpu.card->changing ? "its card is changing mode" : "its pool has offer = false";
-}
-
 std::string load_text(const CardGauges& gauges) {
   if (gauges.asleep) return "asleep";
   return gauges.busy_percent ? fmt::format("{}%", *gauges.busy_percent) : "-";
@@ -121,7 +116,9 @@ std::vector<std::string> gpu_remarks(std::span<const GpuUse> gpus) {
     };
     if (!use.status.health.healthy()) add("Unhealthy", use.status.health.reason);
     if (use.gauges.silent) add("No readings", "its sensors do not answer");
-    if (!use.status.is_offered()) add("Off offer", why_off_offer(use.status));
+    if (!use.status.is_offered()) {
+      add("Off offer", use.status.gpu.card->changing ? "its card is changing mode" : "its pool has offer = false");
+    }
   }
   std::vector<std::string> lines(remarks.size());
   std::ranges::transform(remarks, lines.begin(), [](const Remark& each) {

@@ -15,8 +15,6 @@ namespace rocport::cli {
 
 // "healthy", "unhealthy" or "vanished".
 std::string_view health_word(const node::GpuStatus& status);
-// Why a GPU is in neither "all", "any:N" nor Kubernetes; empty if it is offered.
-std::string_view why_off_offer(const node::GpuStatus& status);
 
 // Each is "-" where there is no figure. A load can also be "asleep".
 std::string load_text(const CardGauges& gauges);

@@ -5,6 +5,7 @@
 #include "core/sys/text.hpp"
 
 namespace rocport::cli {
+namespace {
 
 // One whose render node is missing is not offered, but keeps its index.
 bool is_in_kfd(const PciCard& card, const Inventory& inventory) {
@@ -13,6 +14,8 @@ bool is_in_kfd(const PciCard& card, const Inventory& inventory) {
   return card.gpu().driver == kHostDriver && (std::ranges::count(inventory.gpus, address, &Gpu::pci_address) != 0 ||
                                               std::ranges::any_of(inventory.unavailable, is_withdrawn));
 }
+
+}  // namespace
 
 Bystanders bystanders_of(const std::vector<PciCard>& moving, const std::vector<PciCard>& present,
                          const Inventory& inventory, const std::vector<std::string>& kfd_processes) {

@@ -15,8 +15,6 @@ struct Bystanders {
   std::vector<std::string> processes;
 };
 
-bool is_in_kfd(const PciCard& card, const Inventory& inventory);
-
 // Nobody, if none of `moving` is in KFD.
 Bystanders bystanders_of(const std::vector<PciCard>& moving, const std::vector<PciCard>& present,
                          const Inventory& inventory, const std::vector<std::string>& kfd_processes);

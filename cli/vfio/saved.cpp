@@ -17,11 +17,12 @@ bool has_shape(std::string_view text, std::string_view shape) {
   });
 }
 
-}  // namespace
-
+// Beside the settings, since /var may not be mounted when it is needed.
 std::string saved_gpus_path(const HostPaths& paths) {
   return parent_of(paths.settings) + "/vfio-gpus";
 }
+
+}  // namespace
 
 SavedGpus read_saved_gpus(const HostPaths& paths) {
   const std::string path = saved_gpus_path(paths);

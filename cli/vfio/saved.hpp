@@ -11,9 +11,6 @@ namespace rocport::cli {
 // By address. The id keeps us from taking another device after the bus has been renumbered.
 using SavedGpus = std::map<std::string, std::string>;
 
-// Beside the settings, since /var may not be mounted when it is needed.
-std::string saved_gpus_path(const HostPaths& paths);
-
 // A missing file is an empty list; a bad line is an error that names it.
 SavedGpus read_saved_gpus(const HostPaths& paths);
 
