@@ -47,8 +47,8 @@ std::vector<Tenant> tenants_of(const std::vector<Assignment>& pods, const std::v
   return tenants;
 }
 
-// Its fellows are those with which it has a share in common. If they use more than all their shares together, each
-// that is above an equal part is to blame, and there is at least one.
+// A tenant's fellows are those with which it has a share in common. If they use more than all their shares together,
+// each that is above an equal part is to blame, and there is at least one.
 void judge_joint_use(NodeState& state) {
   for (Tenant& tenant : state.tenants) {
     if (!tenant.portion.is_memory() || tenant.holder.pod_uid.empty()) continue;

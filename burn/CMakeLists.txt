@@ -3,7 +3,7 @@ find_path(OPENCL_HEADERS CL/cl_ext.h REQUIRED)
 rocport_library(rocport_burn LIBRARIES rocport_sys ${CMAKE_DL_LIBS})
 target_include_directories(rocport_burn SYSTEM PRIVATE ${OPENCL_HEADERS})
 
-# It cannot be static, and the package rocport needs no C library.
+# It loads OpenCL, so it cannot be static. That keeps it out of the package rocport, which needs no C library.
 rocport_program(rocport-burn rocport-agent SOURCES main.cpp LIBRARIES rocport_burn)
 # It only reads the command line, and this halves the time to compile that.
 target_compile_options(rocport-burn PRIVATE $<$<CONFIG:Release>:-Og>)

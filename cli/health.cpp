@@ -107,7 +107,7 @@ void define_health(CLI::App& command) {
   accept.callback([] { accept_counts(options.gpus); });
   command.callback([&command] {
     if (command.get_subcommands().empty()) show_health(options.json);
-    // A command that has subcommands is otherwise taken to have lacked one.
+    // Otherwise run_program() would take the lack of a subcommand for wrong usage.
     throw CLI::RuntimeError(0);
   });
 }

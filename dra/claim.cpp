@@ -35,7 +35,7 @@ bool tolerates(const Json& toleration, Fault fault) {
          (text_member(toleration, "operator") == "Exists" || text_member(toleration, "value") == fault_name(fault));
 }
 
-// The scheduler of Kubernetes 1.34 does not copy them into the result.
+// The scheduler of Kubernetes 1.34 does not copy a request's tolerations into the result.
 const Json& tolerations_of(const Json& claim, const Json& result) {
   std::string_view subrequest = text_member(result, "request");
   const std::string_view name = take_field(subrequest, '/');

@@ -12,7 +12,7 @@
 // The node's GPUs as devices of a ResourceSlice.
 namespace rocport::dra {
 
-// Its value is the fault's name.
+// The key of a taint, whose value is the fault's name.
 constexpr std::string_view kUnhealthyTaint = "gpu.amd.com/unhealthy";
 constexpr std::string_view kSlicesCapacity = "slices";
 

@@ -39,7 +39,7 @@ struct Resource {
 // By name.
 using Resources = std::map<std::string, Resource>;
 
-// That of its slices too.
+// The resource of a GPU that is not shared by memory: of the whole GPU, or of its time slices.
 std::string whole_resource_name(const Gpu& gpu, Naming naming);
 
 // Under Naming::single one unit must mean one thing, so only the cards of one partition mode are offered. It stays

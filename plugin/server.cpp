@@ -130,7 +130,7 @@ class ResourceServer::Service final : public wire::DevicePlugin::Service {
   grpc::Status Allocate(grpc::ServerContext*, const wire::AllocateRequest* request,
                         wire::AllocateResponse* response) override {
     grpc::Status status = answer([&](const Resource& resource) {
-      const auto uses = may_be_in_use(resource) ? std::vector<VramUse>() : read_vram_use(options_.paths);
+      const auto uses = ignores_occupants(resource) ? std::vector<VramUse>() : read_vram_use(options_.paths);
       std::vector<Allocation> allocations;
       for (const auto& container : request->container_requests()) {
         allocations.push_back(allocate_devices(resource, views_of(container.ids()), options_.handover, uses));
@@ -163,12 +163,14 @@ class ResourceServer::Service final : public wire::DevicePlugin::Service {
     return resource_;
   }
 
-  bool may_be_in_use(const Resource& resource) const { return !resource.has_whole_gpus() || options_.allow_occupied; }
+  bool ignores_occupants(const Resource& resource) const {
+    return !resource.has_whole_gpus() || options_.allow_occupied;
+  }
 
   // With `publishing_` held.
   void publish(Resource resource) {
     const Occupancy occupancy =
-        may_be_in_use(resource) ? Occupancy() : read_occupancy(options_.paths, options_.kubelet_roots);
+        ignores_occupants(resource) ? Occupancy() : read_occupancy(options_.paths, options_.kubelet_roots);
     resource.withheld = gpus_to_withhold(resource, occupancy, refused_);
     std::erase_if(refused_, [&](const std::string& id) { return !resource.withheld.contains(id); });
     auto devices = std::make_shared<const std::vector<ListedDevice>>(list_devices(resource));

@@ -18,7 +18,7 @@ class ResourceServer {
   ResourceServer(const PluginOptions& options, GrantLog& grants);
   ~ResourceServer();
 
-  // Watchers get a new list only if it differs from the last. Returns its summary, less the occupied GPUs.
+  // Watchers get a list only if it differs from the last. Returns its summary; occupied GPUs count as unhealthy.
   std::string publish(Resource resource);
 
   // Sends the list once more, at which the kubelet writes its checkpoint anew.

@@ -19,7 +19,7 @@ inline bool has_kubeconfig(const ClusterOptions& options) {
   return !options.kubeconfig.empty() || status_of(node::kDefaultKubeconfig);
 }
 
-// They may appear, or be mended, while the agent runs.
+// Credentials may appear, or be mended, while the agent runs.
 inline bool has_credentials(const ClusterOptions& options) {
   return has_kubeconfig(options) || std::getenv("KUBERNETES_SERVICE_HOST") != nullptr;
 }

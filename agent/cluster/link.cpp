@@ -119,7 +119,7 @@ class KubernetesLink : public ClusterLink {
  private:
   using Clock = std::chrono::steady_clock;
 
-  // Trouble with them is the publisher's to tell.
+  // The publisher reads the same credentials, and tells of any trouble with them.
   void follow_credentials() {
     if (Clock::now() < credentials_due_ || !has_credentials(options_)) return;
     try {

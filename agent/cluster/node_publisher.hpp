@@ -22,7 +22,7 @@ struct DesiredNode {
   // Where to ask for usage. It is put on a node that has GPUs, and kept up on one that had some.
   std::string usage_address;
   bool has_gpus = false;
-  // With no reason to remove it.
+  // One whose reason is empty is removed from the Node.
   std::optional<HealthCondition> condition;
 
   bool operator==(const DesiredNode&) const = default;

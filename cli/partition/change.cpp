@@ -65,7 +65,7 @@ void require_no_users(const HostPaths& paths, const Inventory& inventory, const 
   // The GPU's function alone: its sound can go on.
   std::vector<std::string> users = users_of({.functions = {{read_pci_device(paths, address)}}}, inventory, paths);
   if (users.empty()) return;
-  // They have the names by which people know them.
+  // Pods come first, since people know them by their names.
   const std::vector<std::string> pods = view_of_kubernetes(paths, address).holders;
   users.insert(users.begin(), pods.begin(), pods.end());
   refuse_for(address, users);

@@ -25,7 +25,7 @@ struct ClaimingPod {
 std::vector<ClaimedPart> claimed_parts(const PodListing& listing, const PreparedClaims& records,
                                        const std::vector<ClaimingPod>& pods, const std::set<std::string>& gpus);
 
-// The driver removes a record before the kubelet ceases to list the claim. This adds those of `earlier` that are so.
+// The driver removes a record before the kubelet ceases to list the claim. This takes such a claim's from `earlier`.
 PreparedClaims with_listed_records(PreparedClaims records, const PreparedClaims& earlier, const PodListing& listing);
 
 }  // namespace rocport::kube

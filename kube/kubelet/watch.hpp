@@ -28,7 +28,7 @@ class KubeletWatch {
 
   // Whether this node has had a kubelet since we started.
   bool present();
-  // While it has not: the trouble, if a kubelet runs all the same, and else nothing.
+  // For a node where none is present(): the trouble if a kubelet runs all the same, and else empty.
   std::string why_out_of_reach() const;
 
   // Fails while the kubelet does not answer, and gives nothing while its answer is not yet to be believed.
