@@ -1,4 +1,6 @@
 #include "kube/kubelet/checkpoint.hpp"
+#include "kube/kubelet/device_ids.hpp"
+#include "tests/unit/scratch.hpp"
 #include "tests/unit/testing.hpp"
 
 namespace rocport::kube {
@@ -52,6 +54,35 @@ TEST_CASE("only a pod that got our CDI names is expected at the hook") {
       {"PodUID": "names", "AllocResp": "Y2RpLms4cy5pby9yb2Nwb3J0X2dwdQ=="},
       {"PodUID": "nodes", "AllocResp": "L2Rldi9rZmQ="}, {"PodUID": "damaged", "AllocResp": "%"}]}})")
             .served_by_cdi == std::set<std::string>{"names"});
+}
+
+TEST_CASE("an id of any kind tells its GPU and its portion") {
+  const Gpu gpu{.name = "pci-0000-3d-00.0", .plugin_id = "0000:3d:00.0"};
+  const Gpu other{.name = "pci-0000-3d-00.0-p1", .plugin_id = "amdgpu_xcp_1"};
+  const std::vector<std::pair<std::string, Portion>> rows = {{gpu.plugin_id, Portion()},
+                                                             {share_id(gpu, 7), Portion::memory(1)},
+                                                             {slice_id(gpu, 0, 4), Portion::time_slice(4)}};
+  for (const auto& row : rows) {
+    const DeviceId id = parse_device_id(row.first);
+    CHECK(id.portion == row.second);
+    CHECK(id.is_of(gpu));
+    CHECK(!id.is_of(other));
+  }
+  CHECK(!parse_device_id(gpu.name).is_of(gpu));
+}
+
+TEST_CASE("a kubelet is warming up while its socket is missing or new") {
+  const Scratch scratch;
+  CHECK(is_warming_up(scratch.path("kubelet.sock")));
+  const std::string socket = scratch.write("kubelet.sock", "");
+  const auto is_warming_up_at = [&](std::chrono::hours age) {
+    std::filesystem::last_write_time(socket, std::filesystem::file_time_type::clock::now() - age);
+    return is_warming_up(socket);
+  };
+  CHECK(is_warming_up_at(std::chrono::hours(0)));
+  CHECK(!is_warming_up_at(std::chrono::hours(1)));
+  // The clock has been set back since the kubelet started.
+  CHECK(!is_warming_up_at(std::chrono::hours(-1)));
 }
 
 }  // namespace rocport::kube
