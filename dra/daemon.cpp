@@ -3,6 +3,7 @@
 #include <malloc.h>
 
 #include "core/sys/files.hpp"
+#include "core/sys/text.hpp"
 #include "dra/driver.hpp"
 #include "http/server.hpp"
 #include "kube/api/login.hpp"
