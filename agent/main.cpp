@@ -4,7 +4,7 @@
 #include <cstdlib>
 
 #include "agent/agent.hpp"
-#include "agent/metrics/metrics.hpp"
+#include "agent/metrics/exporter.hpp"
 #include "agent/usage_route.hpp"
 #include "core/sys/command_line.hpp"
 #include "core/sys/error.hpp"
@@ -12,7 +12,7 @@
 #include "core/sys/text.hpp"
 #include "http/server.hpp"
 #include "node/daemon/device_events.hpp"
-#include "node/daemon/node_name.hpp"
+#include "node/daemon/flags.hpp"
 #include "node/daemon/service.hpp"
 
 namespace rocport::agent {
@@ -23,38 +23,6 @@ constexpr std::chrono::milliseconds kTenantInterval{1000};
 constexpr std::chrono::milliseconds kSharingInterval{300};
 // For what sends no event: health, a ROCm install, a deleted spec.
 constexpr std::chrono::seconds kHardwareInterval{3};
-constexpr std::chrono::seconds kSensorPatience{1};
-
-// Answers scrapes from the latest state and the sensors' present values.
-class Exporter {
- public:
-  Exporter(HostPaths paths, const Tasks& tasks) : paths_(std::move(paths)), tasks_(tasks) {}
-
-  void show(NodeState state) {
-    const std::scoped_lock lock(state_mutex_);
-    state_ = std::make_shared<const NodeState>(std::move(state));
-  }
-
-  http::HttpResponse scrape() {
-    const std::scoped_lock lock(scrape_mutex_);
-    const auto state = latest();
-    return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-            .body = metrics_text(*state, read_cards(paths_, *state->node, reader_), tasks_.outcomes())};
-  }
-
-  std::shared_ptr<const NodeState> latest() {
-    const std::scoped_lock lock(state_mutex_);
-    return state_;
-  }
-
- private:
-  const HostPaths paths_;
-  const Tasks& tasks_;
-  std::mutex state_mutex_;
-  std::shared_ptr<const NodeState> state_;
-  std::mutex scrape_mutex_;
-  SensorReader reader_{kSensorPatience, SensorReader::Late::dropped};
-};
 
 http::HttpResponse health_of(const Tasks& tasks) {
   constexpr unsigned unavailable = 503;
@@ -67,7 +35,7 @@ void run_agent(AgentOptions options) {
   if (!options.hook_path.empty() && !options.hook_path.starts_with('/')) {
     throw UsageError("--hook-path must be absolute, as engines run it");
   }
-  if (options.node_name.empty()) throw UsageError("--node-name is empty; give the name of this node in the cluster");
+  node::require_node_name(options.node_name);
   // Each connection has a thread, and with a heap for each, every one would keep a scrape's worth of memory.
   mallopt(M_ARENA_MAX, 1);
   node::Service service;
@@ -109,19 +77,13 @@ void run_agent(AgentOptions options) {
 
 void define_agent(CLI::App& command) {
   static AgentOptions options;
-  options.node_name = node::default_node_name();
   command.add_option("--listen", options.listen, "ADDRESS:PORT for /metrics and /usage; \":PORT\" is every address")
       ->capture_default_str();
   command.add_option("--cdi-spec", options.cdi_spec, "The CDI spec to keep fresh")->capture_default_str();
   command.add_option("--hook-path", options.hook_path,
                      "Where the engines find rocport-hook; it outranks the setting hook_path");
-  command.add_option(
-      "--kubeconfig", options.kubeconfig,
-      fmt::format("Credentials for the API server; else {}, else the pod's own", node::kDefaultKubeconfig));
-  command.add_option("--node-name", options.node_name, "This node's name; else DS_NODE_NAME, else the host's name")
-      ->capture_default_str();
-  command.add_option("--kubelet-dir", options.kubelet_folder,
-                     "The kubelet's root folder; else /var/lib/kubelet, or that of k0s or MicroK8s");
+  node::add_cluster_flags(command, options.kubeconfig, options.node_name);
+  node::add_kubelet_flag(command, options.kubelet_root);
   command
       .add_option("--usage-namespace", options.usage_namespace,
                   "The namespace of the roster and the service account of `kubectl rocport usage`")

@@ -50,11 +50,7 @@ Json holders_json(const Gpu& gpu, const Listing& listing) {
 Json gpu_json(const GpuUse& use, const Listing& listing) {
   const node::GpuStatus& status = use.status;
   const Gpu& gpu = status.gpu;
-  Json entry;
-  entry["index"] = gpu.index;
-  entry["id"] = gpu.name;
-  entry["pci_address"] = gpu.pci_address;
-  entry["partition"] = or_null(gpu.partition);
+  Json entry = identity_json(gpu);
   entry["uuid"] = or_null(uuid_of(gpu));
   entry["render_minor"] = gpu.render_minor;
   entry["gfx_target"] = or_null(gpu.gfx_target);
@@ -73,8 +69,7 @@ Json gpu_json(const GpuUse& use, const Listing& listing) {
   entry["memory_partition"] = or_null(gpu.card->memory_partition);
   entry["unified_memory"] = gpu.card->unified_memory;
   entry["exclusive"] = listing.node->settings ? Json(status.policy.exclusive) : Json();
-  const char* share = status.is_sliced() ? "time" : status.is_shared() ? "memory" : "none";
-  entry["share"] = listing.node->settings ? Json(share) : Json();
+  entry["share"] = listing.node->settings ? Json(node::sharing_name(status.policy.sharing)) : Json();
   entry["replicas"] = status.is_sliced() ? Json(status.policy.replicas) : Json();
   add_state_json(entry, use, *listing.node);
   entry["holders"] = holders_json(gpu, listing);

@@ -6,7 +6,7 @@
 #include "agent/cluster_link.hpp"
 #include "core/sys/files.hpp"
 #include "kube/api/login.hpp"
-#include "node/daemon/node_name.hpp"
+#include "node/daemon/kubeconfig.hpp"
 
 namespace rocport::agent {
 
@@ -15,21 +15,18 @@ struct LoginHelper : kube::Login {
   using Login::Login;
 };
 
-inline std::string kubeconfig_path(const ClusterOptions& options) {
-  return options.kubeconfig.empty() ? node::kDefaultKubeconfig : options.kubeconfig;
-}
-
 inline bool has_kubeconfig(const ClusterOptions& options) {
   return !options.kubeconfig.empty() || status_of(node::kDefaultKubeconfig);
 }
 
-// They may appear, or be mended, while the agent runs.
+// Credentials may appear, or be mended, while the agent runs.
 inline bool has_credentials(const ClusterOptions& options) {
   return has_kubeconfig(options) || std::getenv("KUBERNETES_SERVICE_HOST") != nullptr;
 }
 
 inline kube::ApiAccess read_credentials(const ClusterOptions& options) {
-  kube::ApiAccess access = kube::find_api_access(has_kubeconfig(options) ? kubeconfig_path(options) : "");
+  kube::ApiAccess access =
+      kube::find_api_access(has_kubeconfig(options) ? node::kubeconfig_path(options.kubeconfig) : "");
   access.login = options.login;
   return access;
 }

@@ -22,17 +22,11 @@ struct DesiredNode {
   // Where to ask for usage. It is put on a node that has GPUs, and kept up on one that had some.
   std::string usage_address;
   bool has_gpus = false;
-  // With no reason to remove it.
+  // One whose reason is empty is removed from the Node.
   std::optional<HealthCondition> condition;
 
   bool operator==(const DesiredNode&) const = default;
 };
-
-// The merge patch that makes a Node's `metadata` so, and touches only our own keys. Null if it is so already.
-Json node_patch(const Json& metadata, const DesiredNode& desired);
-
-// The same for the Node's conditions, as a strategic merge patch, which leaves those of other types alone.
-Json condition_patch(const Json& node, const HealthCondition& desired, const std::string& now);
 
 // Speaks to the API server on a thread of its own, so that a slow one holds up nothing else. Without credentials
 // it does nothing, until they appear.

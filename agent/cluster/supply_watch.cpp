@@ -20,9 +20,7 @@ SliceDirectory::SliceDirectory(const kube::ApiAccess& access, const std::string&
     : api_(access),
       informer_(api_,
                 {.name = "ResourceSlices of this node",
-                 .path = fmt::format(
-                     "{}?fieldSelector={}", kube::kSlicesPath,
-                     kube::url_encoded(fmt::format("spec.driver={},spec.nodeName={}", kube::kDraDriver, node))),
+                 .path = kube::slices_path(node),
                  .on_change =
                      [this](const Json& slice, bool deleted) {
                        const std::string name(text_member(member(slice, "metadata"), "name"));
@@ -66,7 +64,7 @@ std::optional<Supply> SupplyWatch::look(const node::NodeSnapshot& node, kube::Ku
   const auto now = std::chrono::steady_clock::now();
   if (now < due_) return last_;
   due_ = now + kSupplyInterval;
-  if (uses_dra(node)) return last_ = supply_by_dra(node);
+  if (node.uses_dra()) return last_ = supply_by_dra(node);
   slices_.reset();
   // One call that fails, as when the kubelet limits their rate, is no news.
   if (auto gpus = kubelet.allocatable_gpus(names)) {

@@ -61,11 +61,6 @@ std::string_view health_word(const node::GpuStatus& status) {
   return status.health.healthy() ? "healthy" : "unhealthy";
 }
 
-std::string_view why_off_offer(const node::GpuStatus& status) {
-  if (status.is_offered()) return "";
-  return status.gpu.card->changing ? "its card is changing mode" : "its pool has offer = false";
-}
-
 std::string load_text(const CardGauges& gauges) {
   if (gauges.asleep) return "asleep";
   return gauges.busy_percent ? fmt::format("{}%", *gauges.busy_percent) : "-";
@@ -121,7 +116,9 @@ std::vector<std::string> gpu_remarks(std::span<const GpuUse> gpus) {
     };
     if (!use.status.health.healthy()) add("Unhealthy", use.status.health.reason);
     if (use.gauges.silent) add("No readings", "its sensors do not answer");
-    if (!use.status.is_offered()) add("Off offer", why_off_offer(use.status));
+    if (!use.status.is_offered()) {
+      add("Off offer", use.status.gpu.card->changing ? "its card is changing mode" : "its pool has offer = false");
+    }
   }
   std::vector<std::string> lines(remarks.size());
   std::ranges::transform(remarks, lines.begin(), [](const Remark& each) {
@@ -150,6 +147,15 @@ std::string remarks_text(const UseSample& sample) {
     for (const std::string& line : lines) text += printable(line) + "\n";
   }
   return text;
+}
+
+Json identity_json(const Gpu& gpu) {
+  Json entry;
+  entry["index"] = gpu.index;
+  entry["id"] = gpu.name;
+  entry["pci_address"] = gpu.pci_address;
+  entry["partition"] = or_null(gpu.partition);
+  return entry;
 }
 
 void add_state_json(Json& entry, const GpuUse& use, const node::NodeSnapshot& node) {
@@ -192,12 +198,7 @@ std::string sample_json(const UseSample& sample) {
   json["time"] = utc_text(sample.wall_ms);
   for (const char* key : {"gpus", "not_offered"}) json[key] = Json::array();
   for (const GpuUse& use : sample.gpus) {
-    const Gpu& gpu = use.status.gpu;
-    Json& entry = json["gpus"].emplace_back();
-    entry["index"] = gpu.index;
-    entry["id"] = gpu.name;
-    entry["pci_address"] = gpu.pci_address;
-    entry["partition"] = or_null(gpu.partition);
+    Json& entry = json["gpus"].emplace_back(identity_json(use.status.gpu));
     add_state_json(entry, use, *sample.node);
     entry["users"] = Json::array();
     for (const Consumer& consumer : use.consumers) entry["users"].push_back(consumer_json(consumer));

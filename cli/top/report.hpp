@@ -15,8 +15,6 @@ namespace rocport::cli {
 
 // "healthy", "unhealthy" or "vanished".
 std::string_view health_word(const node::GpuStatus& status);
-// Why a GPU is in neither "all", "any:N" nor Kubernetes; empty if it is offered.
-std::string_view why_off_offer(const node::GpuStatus& status);
 
 // Each is "-" where there is no figure. A load can also be "asleep".
 std::string load_text(const CardGauges& gauges);
@@ -39,6 +37,8 @@ std::vector<std::string> absence_remarks(const UseSample& sample);
 // Both, a line each.
 std::string remarks_text(const UseSample& sample);
 
+// The keys with which a GPU's entry begins.
+Json identity_json(const Gpu& gpu);
 // Adds the keys for model, health and use.
 void add_state_json(Json& entry, const GpuUse& use, const node::NodeSnapshot& node);
 Json absence_json(const UnavailableGpu& absent);
