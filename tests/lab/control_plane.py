@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lab import conda
-from lab.certificates import PLANE_ADDRESS, Authority
+from lab.certificates import PLANE_ADDRESS, SERVICE_ADDRESS, Authority
 from lab.host import Daemon, Host, Result, wait_for
 
 KUBERNETES = "/lab/kubernetes"
@@ -79,6 +79,12 @@ class ControlPlane:
         return self._start("kube-controller-manager", f"--kubeconfig={ADMIN_KUBECONFIG}", "--leader-elect=false",
                            "--secure-port=0", f"--controllers={','.join(names)}",
                            f"--root-ca-file={self.authority.certificate}")
+
+    def serve_kubernetes_service(self) -> None:
+        """Does kube-proxy's work for that one Service, so that pods reach the API server with no setting."""
+        self.host.run("ip", "address", "add", f"{SERVICE_ADDRESS}/32", "dev", "lo")
+        self.host.spawn("systemd-socket-activate", f"--listen={SERVICE_ADDRESS}:443",
+                        "/usr/lib/systemd/systemd-socket-proxyd", f"127.0.0.1:{PORT}").wait_for_log("Listening on")
 
     def kubeconfig(self, user: Mapping[str, str], address: str = "127.0.0.1") -> str:
         """The text of a kubeconfig with that `user` entry. From a node, the address is PLANE_ADDRESS."""

@@ -19,16 +19,26 @@ for word; do
       "$word/config.json"
   previous=$word
 done
-exec /usr/sbin/runc "$@"
+exec {runc} "$@"
 """
+_COMPOSE = "usr/libexec/docker/cli-plugins/docker-compose"
+
+
+def add_sudo_and_simulated_sysfs(host: Host) -> None:
+    """For commands that the manual prints. A node's own wrapper around runc still runs, after this one."""
+    host.write("/usr/bin/sudo", '#!/bin/sh\nexec "$@"\n', 0o755)
+    wrapper, runc = "/usr/local/sbin/runc", "/usr/sbin/runc"
+    if host.path(wrapper).exists():
+        runc = f"{wrapper}.node"
+        host.path(wrapper).rename(host.path(runc))
+    host.write(wrapper, _RUNC_WITH_SIMULATED_SYSFS.format(runc=runc), 0o755)
 
 
 @contextlib.contextmanager
 def docker_host(release: str, binds: Mapping[str, Path] | None = None) -> Iterator[Host]:
     """Docker is running, and has the image `busybox`. The release's artifacts are in /lab/dist."""
     with SystemdHost(release, binds={"/lab/dist": packages.folder(), **(binds or {})}) as host:
-        host.write("/usr/bin/sudo", '#!/bin/sh\nexec "$@"\n', 0o755)
-        host.write("/usr/local/sbin/runc", _RUNC_WITH_SIMULATED_SYSFS, 0o755)
+        add_sudo_and_simulated_sysfs(host)
         host.write("/etc/docker/daemon.json", '{"iptables": false, "ip6tables": false}')
         # The lab empties these folders, which systemctl would then delete. systemd 247 wants /tmp's unit unmasked.
         host.sh("find /etc/systemd/system -type d -empty -delete")
@@ -41,6 +51,11 @@ def docker_host(release: str, binds: Mapping[str, Path] | None = None) -> Iterat
 
 def add_debian_image(host: Host) -> None:
     host.sh(f"tar -C {hip.plain_image(host)} -c . | docker import --change 'ENV LD_PRELOAD=/stand-in.so' - debian:13")
+
+
+def add_compose(host: Host) -> None:
+    """Only the tree of Debian testing has it."""
+    host.write(f"/{_COMPOSE}", (tree("testing") / _COMPOSE).read_bytes(), 0o755)
 
 
 def add_rocm(host: Host) -> None:

@@ -38,10 +38,10 @@ def busybox(host: Host, name: str = "busybox", groups: str | None = GROUPS) -> s
     return root
 
 
-def image_archive(name: str, layer: bytes) -> bytes:
-    """What `docker save` would write. Its command idles, so that it serves as the sandbox image too."""
+def image_archive(name: str, layer: bytes, **config: list[str]) -> bytes:
+    """What `docker save` would write. Unless `config` has another Cmd it idles, and serves as the sandbox image too."""
     settings = {"os": "linux", "architecture": "amd64",
-                "config": {"Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"], "Cmd": IDLE},
+                "config": {"Env": ["PATH=/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"], "Cmd": IDLE, **config},
                 "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]}}
     manifest = [{"Config": "config.json", "RepoTags": [name], "Layers": ["layer.tar"]}]
     files = {"layer.tar": layer, "config.json": json.dumps(settings).encode(),
