@@ -1,47 +1,127 @@
-"""How many pods a second the real kube-scheduler binds on 1,000 nodes, with and without the extender."""
+"""How many pods a second the real kube-scheduler binds on 1,000 nodes, and what an extender takes from that.
 
-import functools
+Each case starts from the same nodes with no pod on them, and with all of its pods waiting. The cases take turns.
+"""
+
+import argparse
+import json
+import re
+import statistics
 import time
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from datetime import datetime
 
 from bench.harness import report
 from lab.control_plane import ADMIN_KUBECONFIG, ControlPlane, kubernetes_host
-from lab.host import wait_for
-from lab.sharing import NODES, PODS, Extender, Gpu, node_object, pod_object, scheduler_configuration
+from lab.host import Daemon, Host, wait_for
+from lab.sharing import PODS, Extender, Gpu, Object, node_object, pod_object, scheduler_configuration
 
 NODE_COUNT = 1000
 POD_COUNT = 1000
+TARGET_PERCENT = 75
+BOUND = "Successfully bound pod"
 
 
-def create_all(plane: ControlPlane, path: str, objects: list[dict[str, Any]]) -> None:
-    with ThreadPoolExecutor(4) as pool:
-        list(pool.map(functools.partial(plane.request, "POST", path), objects))
+@dataclass
+class Case:
+    name: str
+    configuration: Object
+    start_extender: Callable[[Host], Daemon] | None = None
 
 
-def pods_per_second(plane: ControlPlane, name: str, configuration: dict[str, Any]) -> float:
-    """From the first binding to the last, with every pod waiting before the scheduler starts."""
-    create_all(plane, PODS, [pod_object(f"{name}-{index}", 3) for index in range(POD_COUNT)])
-    scheduler = plane.start_scheduler(configuration, "-v=2")
+@dataclass
+class Run:
+    pods_per_second: float
+    cpu_milliseconds_per_pod: dict[str, float]
 
-    def moment_of(count: int) -> float:
-        wait_for(lambda: scheduler.log().count("Successfully bound") >= count, "the bindings", 600)
-        return time.monotonic()
 
-    first, last = moment_of(1), moment_of(POD_COUNT)
-    scheduler.stop()
-    plane.request("DELETE", PODS)
-    return POD_COUNT / (last - first)
+def start_idle_extender(host: Host) -> Daemon:
+    daemon = host.spawn("/lab/tests/idle-extender", "127.0.0.1:9410", ADMIN_KUBECONFIG)
+    daemon.wait_for_log("serving on")
+    return daemon
+
+
+def start_our_extender(host: Host) -> Daemon:
+    return Extender(host, f"--kubeconfig={ADMIN_KUBECONFIG}").wait_until_listed().daemon
+
+
+SHIPPED = scheduler_configuration()
+# Left to itself, the scheduler stops looking when it has found 420 nodes of the 1,000.
+ALONE = Case("alone", {})
+UNSAMPLED = Case("alone, trying every node", SHIPPED | {"extenders": []})
+IDLE = Case("with an idle extender", SHIPPED, start_idle_extender)
+OURS = Case("with rocport-scheduler", SHIPPED, start_our_extender)
+CASES = [ALONE, UNSAMPLED, IDLE, OURS]
+
+
+def create_all(plane: ControlPlane, kind: str, objects: list[Object]) -> None:
+    plane.kubectl("create", "--validate=false", "--filename=-",
+                  stdin="".join(json.dumps({"apiVersion": "v1", "kind": kind} | each) for each in objects))
+
+
+def cpu_milliseconds(daemons: Mapping[str, Daemon]) -> dict[str, float]:
+    """Of all threads, even those that have ended. The number is that of clock_getcpuclockid(3)."""
+    return {name: time.clock_gettime(~daemon.pid << 3 | 2) * 1000 for name, daemon in daemons.items()}
+
+
+def moments_of_binding(scheduler: Daemon) -> list[datetime]:
+    return [datetime.strptime(each, "%H:%M:%S.%f") for each in re.findall(rf"(?m)^I\d+ (\S+) .*{BOUND}", scheduler.log())]
+
+
+def run(plane: ControlPlane, case: Case) -> Run:
+    """From the first binding to the last, by the scheduler's own log."""
+    create_all(plane, "Pod", [pod_object(f"pod-{index}", 3) for index in range(POD_COUNT)])
+    started = {"extender": case.start_extender(plane.host)} if case.start_extender else {}
+    scheduler = started["kube-scheduler"] = plane.start_scheduler(case.configuration, "-v=2")
+    daemons = {"API server": plane.api_server, "etcd": plane.etcd} | started
+
+    scheduler.wait_for_log(BOUND)
+    before, uncounted = cpu_milliseconds(daemons), scheduler.log().count(BOUND)
+    wait_for(lambda: scheduler.log().count(BOUND) >= POD_COUNT, "the bindings", 600)
+    after = cpu_milliseconds(daemons)
+    moments = moments_of_binding(scheduler)
+
+    for daemon in started.values():
+        daemon.stop()
+    for path in PODS, "/api/v1/namespaces/default/events":
+        plane.request("DELETE", path)
+    seconds = (moments[-1] - moments[0]).total_seconds() % 86400
+    return Run((POD_COUNT - 1) / seconds,
+               {name: (after[name] - before[name]) / (POD_COUNT - uncounted) for name in daemons})
+
+
+def report_case(case: Case, runs: list[Run]) -> None:
+    rates = [each.pods_per_second for each in runs]
+    report(f"scheduling: {case.name} ({min(rates):.0f} to {max(rates):.0f})", statistics.median(rates), "pods/s")
+    for name in runs[0].cpu_milliseconds_per_pod:
+        report(f"    processor time for a pod: {name}",
+               statistics.median(each.cpu_milliseconds_per_pod[name] for each in runs), "ms")
+
+
+def percent(runs: list[Run], base: list[Run]) -> float:
+    """Round by round, since the machine drifts."""
+    return 100 * statistics.median(one.pods_per_second / other.pods_per_second for one, other in zip(runs, base))
 
 
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=3)
+    rounds = parser.parse_args().rounds
+    runs: dict[str, list[Run]] = {case.name: [] for case in CASES}
     with kubernetes_host() as host:
-        plane = ControlPlane(host)
-        create_all(plane, NODES, [node_object(f"node-{index}", Gpu(16), Gpu(16)) for index in range(NODE_COUNT)])
-        report("kube-scheduler alone, 1,000 nodes", pods_per_second(plane, "alone", {}), "pods/s")
-        Extender(host, f"--kubeconfig={ADMIN_KUBECONFIG}").wait_until_listed()
-        report("kube-scheduler with the extender, 1,000 nodes",
-               pods_per_second(plane, "extended", scheduler_configuration()), "pods/s")
+        plane = ControlPlane(host, "--delete-collection-workers=8")
+        create_all(plane, "Node", [node_object(f"node-{index}", Gpu(16), Gpu(16)) for index in range(NODE_COUNT)])
+        for number in range(rounds):
+            for case in CASES[::-1] if number % 2 else CASES:
+                runs[case.name].append(run(plane, case))
+    for case in CASES:
+        report_case(case, runs[case.name])
+    for case in IDLE, OURS:
+        share = percent(runs[case.name], runs[ALONE.name])
+        report(f"scheduling: {case.name}, of the rate alone", share,
+               f"{'%':<8}target {TARGET_PERCENT}: {'met' if share >= TARGET_PERCENT else 'MISSED'}")
+        report(f"    of the rate {UNSAMPLED.name}", percent(runs[case.name], runs[UNSAMPLED.name]), "%")
 
 
 if __name__ == "__main__":
