@@ -66,7 +66,8 @@ def cpu_milliseconds(daemons: Mapping[str, Daemon]) -> dict[str, float]:
 
 
 def moments_of_binding(scheduler: Daemon) -> list[datetime]:
-    return [datetime.strptime(each, "%H:%M:%S.%f") for each in re.findall(rf"(?m)^I\d+ (\S+) .*{BOUND}", scheduler.log())]
+    stamps = re.findall(rf"(?m)^I\d+ (\S+) .*{BOUND}", scheduler.log())
+    return [datetime.strptime(each, "%H:%M:%S.%f") for each in stamps]
 
 
 def run(plane: ControlPlane, case: Case) -> Run:
@@ -106,7 +107,7 @@ def percent(runs: list[Run], base: list[Run]) -> float:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=5)
     rounds = parser.parse_args().rounds
     runs: dict[str, list[Run]] = {case.name: [] for case in CASES}
     with kubernetes_host() as host:
@@ -122,6 +123,7 @@ def main() -> None:
         report(f"scheduling: {case.name}, of the rate alone", share,
                f"{'%':<8}target {TARGET_PERCENT}: {'met' if share >= TARGET_PERCENT else 'MISSED'}")
         report(f"    of the rate {UNSAMPLED.name}", percent(runs[case.name], runs[UNSAMPLED.name]), "%")
+    report(f"    of the rate {IDLE.name}", percent(runs[OURS.name], runs[IDLE.name]), "%")
 
 
 if __name__ == "__main__":
