@@ -1,7 +1,6 @@
 """The extender's filter in a cluster of 5,000 nodes and 50,000 pods, which a stand-in for the API server holds."""
 
 import contextlib
-import json
 import random
 import re
 import statistics
@@ -11,7 +10,7 @@ from pathlib import Path
 from bench.harness import report
 from lab.api_stub import ApiStub
 from lab.host import Host
-from lab.sharing import Extender, Gpu, node_object, pod_object
+from lab.sharing import Extender, Gpu, as_go_writes, node_object, pod_object
 
 NODES = 5000
 PODS_ON_NODE = 10
@@ -50,7 +49,7 @@ def main() -> None:
         arguments = {"Pod": pod_object("new", 8), "NodeNames": list(api.objects["nodes"])}
         report("extender: of 5,000, the filter passes", len(extender.call("filter", arguments)["NodeNames"]), "nodes")
         for verb, target in ("filter", 10), ("prioritize", None):
-            times = call_milliseconds(extender, f"/{verb}", json.dumps(arguments).encode())
+            times = call_milliseconds(extender, f"/{verb}", as_go_writes(arguments))
             report(f"extender: {verb} over 5,000 nodes, median", statistics.median(times), "ms")
             report(f"extender: {verb} over 5,000 nodes, p99", statistics.quantiles(times, n=100)[98], "ms", target)
         peak = re.findall(r"VmHWM:\s+(\d+)", Path(f"/proc/{extender.daemon.pid}/status").read_text())[0]

@@ -18,10 +18,15 @@ bool place(std::vector<std::uint64_t>& free_gib, const AnyDemand& demand) {
   return true;
 }
 
+// Valid until the thread's next call. It saves an allocation for every node of every request.
+std::vector<std::uint64_t>& scratch_copy(const std::vector<std::uint64_t>& free_gib) {
+  thread_local std::vector<std::uint64_t> copy;
+  copy = free_gib;
+  return copy;
+}
+
 bool replay_succeeds(const NodeCapacity& capacity, const SharingPod& pod) {
-  // Reused, since this runs for every node in every filter.
-  thread_local std::vector<std::uint64_t> free_gib;
-  free_gib = capacity.free_gib;
+  std::vector<std::uint64_t>& free_gib = scratch_copy(capacity.free_gib);
   return std::ranges::all_of(pod.demands, [&](const MemoryDemand& demand) { return place(free_gib, demand); });
 }
 
@@ -111,7 +116,7 @@ Fit judge(const NodeCapacity& capacity, const SharingPod& pod) {
 }
 
 int score(const NodeCapacity& capacity, const SharingPod& pod, Strategy strategy) {
-  std::vector<std::uint64_t> free_gib = capacity.free_gib;
+  std::vector<std::uint64_t>& free_gib = scratch_copy(capacity.free_gib);
   for (const UnconfirmedDemand& demand : capacity.unconfirmed) place(free_gib, demand);
   const auto gpu = pod.demands.empty() ? std::nullopt : kube::best_fit(free_gib, pod.demands.front().opening_gib);
   if (!gpu) return 0;

@@ -51,6 +51,11 @@ void Cluster::drop_pods_before(Generation generation) {
   for (const std::string& uid : gone) remove(uid);
 }
 
+bool Cluster::has_pod(const std::string& uid) const {
+  const std::lock_guard lock(mutex_);
+  return placements_.contains(uid);
+}
+
 Fit Cluster::reserve(const SharingPod& pod) {
   const std::lock_guard lock(mutex_);
   remove_reservation(pod.uid);
@@ -75,7 +80,7 @@ void Cluster::release(const std::string& uid) {
   remove_reservation(uid);
 }
 
-std::vector<Fit> Cluster::fits(const SharingPod& pod, std::span<const std::string_view> nodes,
+std::vector<Fit> Cluster::fits(const SharingPod& pod, std::span<const std::string> nodes,
                                std::chrono::milliseconds patience) {
   using Clock = std::chrono::steady_clock;
   constexpr int kPriceOfWaiting = 20;
@@ -83,7 +88,7 @@ std::vector<Fit> Cluster::fits(const SharingPod& pod, std::span<const std::strin
   std::vector<Fit> answers(nodes.size());
   const auto fits_somewhere = [&] {
     std::ranges::transform(nodes, answers.begin(),
-                           [&](std::string_view node) { return judge(capacity_of(node), pod); });
+                           [&](const std::string& node) { return judge(capacity_of(node), pod); });
     return std::ranges::find(answers, Fit::kFits) != answers.end();
   };
   std::unique_lock lock(mutex_);
@@ -95,16 +100,15 @@ std::vector<Fit> Cluster::fits(const SharingPod& pod, std::span<const std::strin
   return answers;
 }
 
-std::vector<int> Cluster::scores(const SharingPod& pod, std::span<const std::string_view> nodes,
-                                 Strategy strategy) const {
+std::vector<int> Cluster::scores(const SharingPod& pod, std::span<const std::string> nodes, Strategy strategy) const {
   std::vector<int> answers(nodes.size());
   const std::lock_guard lock(mutex_);
   std::ranges::transform(nodes, answers.begin(),
-                         [&](std::string_view node) { return score(capacity_of(node), pod, strategy); });
+                         [&](const std::string& node) { return score(capacity_of(node), pod, strategy); });
   return answers;
 }
 
-const NodeCapacity& Cluster::capacity_of(std::string_view node) const {
+const NodeCapacity& Cluster::capacity_of(const std::string& node) const {
   static const NodeCapacity none;
   const auto found = nodes_.find(node);
   return found == nodes_.end() ? none : found->second.capacity;

@@ -6,7 +6,6 @@
 #include <mutex>
 #include <span>
 #include <string>
-#include <string_view>
 #include <unordered_map>
 #include <vector>
 
@@ -29,6 +28,8 @@ class Cluster {
   void set_pod(SharingPod pod);
   void drop_pod(const std::string& uid);
   void drop_pods_before(Generation generation);
+  // Whether it is bound, or on its way.
+  bool has_pod(const std::string& uid) const;
 
   // Judges the pod for its node and, if it fits, counts it from now on: in one step, so that no room is given twice.
   Fit reserve(const SharingPod& pod);
@@ -40,9 +41,9 @@ class Cluster {
   // One answer for each node. If the pod fits on none, this waits up to `patience` for a change that lets it: the
   // scheduler asks the moment that it sees a pod end, perhaps before we do, and after a no it sleeps until the next
   // event. Since it schedules nothing meanwhile, such waits take at most a twentieth of the time.
-  std::vector<Fit> fits(const SharingPod& pod, std::span<const std::string_view> nodes,
+  std::vector<Fit> fits(const SharingPod& pod, std::span<const std::string> nodes,
                         std::chrono::milliseconds patience = {});
-  std::vector<int> scores(const SharingPod& pod, std::span<const std::string_view> nodes, Strategy strategy) const;
+  std::vector<int> scores(const SharingPod& pod, std::span<const std::string> nodes, Strategy strategy) const;
 
  private:
   struct Node {
@@ -56,12 +57,9 @@ class Cluster {
     Generation seen = 0;
     bool reserved = false;
   };
-  struct NameHash : std::hash<std::string_view> {
-    using is_transparent = void;  // NOLINT(readability-identifier-naming)
-  };
 
   // These need the lock.
-  const NodeCapacity& capacity_of(std::string_view node) const;
+  const NodeCapacity& capacity_of(const std::string& node) const;
   void refresh(const std::string& node);
   void add(SharingPod pod, Generation seen, bool reserved);
   void remove(const std::string& uid);
@@ -71,7 +69,7 @@ class Cluster {
   std::condition_variable changed_;
   std::chrono::steady_clock::time_point waits_paid_until_;
   Generation clock_ = 0;
-  std::unordered_map<std::string, Node, NameHash, std::equal_to<>> nodes_;
+  std::unordered_map<std::string, Node> nodes_;
   std::unordered_map<std::string, Placement> placements_;  // by uid
 };
 

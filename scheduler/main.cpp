@@ -55,7 +55,8 @@ void run_extender(const ExtenderOptions& options) {
   Cluster cluster;
   const Informers informers(api, cluster, std::chrono::seconds(options.resync_seconds));
   const Strategy policy = options.policy == "spread" ? Strategy::kSpread : Strategy::kBinpack;
-  const http::HttpServer server(listener, extender_routes(api, cluster, informers, policy), tls);
+  Binder binder(api, cluster);
+  const http::HttpServer server(listener, extender_routes(binder, cluster, informers, policy), tls);
   log_event("serving on {}://{}", tls ? "https" : "http", listener.address);
   service.announce_ready();
   while (service.wait(std::chrono::hours(1))) {

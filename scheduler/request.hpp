@@ -1,12 +1,14 @@
 #pragma once
 
 #include <cstddef>
-#include <functional>
+#include <mutex>
 #include <string>
 #include <string_view>
+#include <vector>
 
-#include "core/sys/json_fwd.hpp"
+#include "scheduler/pod.hpp"
 
+// What kube-scheduler asks of the extender.
 namespace rocport::scheduler {
 
 // Room for a large pod and for the names of 100,000 nodes.
@@ -15,8 +17,26 @@ constexpr std::size_t kMostValues = 250'000;
 // No fewer than the values that parsing `text` would make, keys aside.
 std::size_t count_values(std::string_view text);
 
-// What `answer` makes of the parsed body. A value can cost forty times its text, so a body with more than kMostValues
-// is refused unparsed, and large ones take turns.
-std::string answer_request(std::string_view body, const std::function<std::string(const Json& request)>& answer);
+// To be held while a body is read and answered. A value can cost forty times its text, so a body with more than
+// kMostValues is refused, and large ones take turns.
+[[nodiscard]] std::unique_lock<std::mutex> admit_request(std::string_view body);
+
+// The arguments of /filter and /prioritize.
+struct Candidates {
+  SharingPod pod;
+  std::vector<std::string> nodes;
+};
+
+Candidates read_candidates(std::string_view body);
+
+// The arguments of /bind.
+struct Binding {
+  std::string space;
+  std::string name;
+  std::string uid;
+  std::string node;
+};
+
+Binding read_binding(std::string_view body);
 
 }  // namespace rocport::scheduler

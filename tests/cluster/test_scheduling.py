@@ -214,6 +214,18 @@ def test_the_one_node_with_room_is_found_at_once_among_hundreds(plane, schedulin
         assert wait_for(lambda: verdict(name), "a verdict") == "roomy"
 
 
+def test_a_pod_that_is_replaced_between_filter_and_binding_is_not_bound_and_holds_no_room(plane, scheduling):
+    scheduling.scheduler.stop()
+    scheduling.add_node("a", Gpu(16))
+    first = plane.request("POST", PODS, pod_object("p", 1))
+    assert scheduling.extender.refusal(first, "a") is None
+    plane.request("DELETE", f"{PODS}/p")
+    plane.request("POST", PODS, pod_object("p", 17))
+    assert "with 409" in scheduling.extender.bind(first, "a")
+    assert not node_of(plane, "p")
+    assert scheduling.extender.refusal(pod_object("other", 16), "a") is None
+
+
 def test_other_pods_are_scheduled_while_the_extender_is_down(plane, scheduling):
     scheduling.add_node("a", Gpu(16))
     scheduling.extender.daemon.stop()

@@ -83,23 +83,28 @@ def test_a_pod_with_no_share_passes_everywhere(extender):
     assert extender.refusal(pod_object("p", 1), "unknown") == NO_GPU
 
 
-def test_any_node_name_comes_back_as_it_was_sent(extender):
+def test_any_node_name_comes_back_as_it_was_sent(api, start):
+    extender = start("--policy=spread").wait_until_listed()
     names = ['q"uote', "back\\slash", "new\nline", "\u00e9", ""]
     arguments = {"Pod": pod_object("p", 1), "NodeNames": ["a", *names]}
     assert extender.call("filter", arguments) == {"NodeNames": ["a"],
                                                   "FailedAndUnresolvableNodes": dict.fromkeys(names, NO_GPU)}
+    for name in names:
+        api.put("nodes", node_object(name, Gpu(16)))
+    wait_for(lambda: extender.call("filter", arguments)["NodeNames"] == ["a", *names], "the nodes")
     assert [each["Host"] for each in extender.call("prioritize", arguments)] == ["a", *names]
 
 
-@pytest.mark.parametrize("policy, order", [("binpack", "busy touched idle"), ("spread", "idle touched busy")])
-def test_policy_ranks_nodes_by_the_gpu_that_the_pod_would_get(api, start, policy, order):
-    for name, held in ("idle", 0), ("touched", 1), ("busy", 100):
+@pytest.mark.parametrize("policy, scores", [("binpack", {"touched": 1, "busy": 6}),
+                                            ("spread", {"idle": 10, "touched": 9, "busy": 4})])
+def test_policy_scores_the_gpu_that_the_pod_would_get_and_leaves_out_zeros(api, start, policy, scores):
+    nodes = {"idle": 0, "touched": 1, "busy": 100}
+    for name, held in nodes.items():
         api.put("nodes", node_object(name, Gpu(192, {name: held}), Gpu(192)))
         api.put("pods", pod_object(name, held, node=name))
     answer = start(f"--policy={policy}").wait_until_listed().call(
-        "prioritize", {"Pod": pod_object("p", 3), "NodeNames": order.split()})
-    assert [each["Host"] for each in answer] == order.split()
-    assert 10 >= answer[0]["Score"] > answer[1]["Score"] > answer[2]["Score"] >= 0
+        "prioritize", {"Pod": pod_object("p", 3), "NodeNames": [*nodes]})
+    assert answer == [{"Host": name, "Score": score} for name, score in scores.items()]
 
 
 def test_memory_is_free_when_its_pod_ends_before_the_node_reports_so(api, extender):
@@ -187,14 +192,36 @@ def test_nothing_is_placed_until_the_pods_have_been_listed(api, start, answer, l
     assert extender.bind(pod, "a") is None
 
 
-def test_concurrent_bindings_never_share_the_same_room(api, start):
+@pytest.mark.parametrize("filtered", [True, False])
+def test_concurrent_bindings_never_share_the_same_room(api, start, filtered):
     api.put("nodes", node_object("b", Gpu(16), Gpu(16)))
     pods = [api.put("pods", pod_object(f"p{index}", 3)) for index in range(20)]
     api.fault = lambda _, path: (503, b"") if "watch=" in path else None
     extender = start().wait_until_listed()
+    if filtered:
+        assert [extender.refusal(pod, "b") for pod in pods] == [None] * 20
     with ThreadPoolExecutor(20) as pool:
         errors = list(pool.map(lambda pod: extender.bind(pod, "b"), pods))
     assert errors.count(None) == [pod["spec"]["nodeName"] for pod in pods].count("b") == 10
+
+
+def requests_about(api, pod):
+    return [line.split()[0] for line in api.requests if f"/pods/{pod}" in line]
+
+
+def test_only_a_pod_that_the_filter_has_not_seen_is_fetched_for_its_binding(api, extender):
+    seen, unseen = (api.put("pods", pod_object(name, 1)) for name in ("seen", "unseen"))
+    assert [extender.refusal(seen, "a"), extender.bind(seen, "a"), extender.bind(unseen, "a")] == [None] * 3
+    assert (requests_about(api, "seen"), requests_about(api, "unseen")) == (["POST"], ["GET", "POST"])
+
+
+def test_a_pod_that_was_bound_after_its_filter_is_not_bound_again(api, extender):
+    pod = api.put("pods", pod_object("p", 4, 4))
+    assert extender.refusal(pod, "a") is None
+    api.put("pods", pod | {"spec": pod["spec"] | {"nodeName": "a"}})
+    wait_for(lambda: extender.refusal(pod_object("other", 1), "a"), "the news of the binding")
+    assert extender.bind(pod, "a") is None
+    assert requests_about(api, "p") == ["GET"]
 
 
 def test_a_throttled_binding_is_sent_again(api, extender):

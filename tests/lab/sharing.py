@@ -69,6 +69,11 @@ def scheduler_configuration(**changes: object) -> Object:
     return configuration
 
 
+def as_go_writes(arguments: Object) -> bytes:
+    """With no spacing, like kube-scheduler's requests."""
+    return json.dumps(arguments, separators=(",", ":")).encode()
+
+
 class Extender:
     """rocport-scheduler in a test host. It may still be listing when this returns: see wait_until_listed()."""
 
@@ -101,7 +106,7 @@ class Extender:
             connection.close()
 
     def call(self, verb: str, arguments: Object) -> Any:
-        status, answer = self.exchange("POST", f"/{verb}", json.dumps(arguments).encode())
+        status, answer = self.exchange("POST", f"/{verb}", as_go_writes(arguments))
         if status != 200:
             raise RuntimeError(f"/{verb} gave {status}: {answer}")
         return json.loads(answer)

@@ -11,7 +11,7 @@ namespace {
 
 using Containers = std::vector<ContainerShare>;
 
-const std::vector<std::string_view> kTheNode = {"node"};
+const std::vector<std::string> kTheNode = {"node"};
 
 ContainerShare init(std::uint64_t gib) {
   return {"init" + std::to_string(gib), gib, true};
