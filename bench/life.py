@@ -44,13 +44,15 @@ def time_life(host: Host, config: Spec, image: str, what: str, gpus: str, lends:
     host.run(*fresh.command)
     asking = asking_for(config, gpus)
     with_nodes = bundles.add_nodes(copy.deepcopy(config), host, *granted_nodes(host, asking, lends))
+    for rule in with_nodes["linux"]["resources"]["devices"][len(config["linux"]["resources"]["devices"]):]:
+        rule["access"] = options.access
     cases = [fresh, life(host, RUNC, config), fresh, life(host, RUNC, with_nodes), fresh, life(host, SHIM, asking)]
     runs = [[timing.milliseconds for timing in time_in_turn(host, cases, options.lives)[1::2]]
             for _ in range(options.runs)]
     points = sorted(100 * (ours - floor) / plain for plain, floor, ours in runs)
     report(f"{what}: rocport over the floor", statistics.median(points), "points", target)
     print("  each run:", *(f"{each:.1f}" for each in points))
-    report("  the floor over a plain life", statistics.median(100 * (floor / plain - 1) for plain, floor, _ in runs), "%")
+    report("  the floor over a plain life", 100 * statistics.median(floor / plain - 1 for plain, floor, _ in runs), "%")
     report("  a plain life", statistics.median(plain for plain, *_ in runs), "ms")
 
 
@@ -58,8 +60,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--lives", type=int, default=100, help="of each kind, in one run")
+    parser.add_argument("--access", choices=["rw", "rwm"], default="rw",
+                        help="of the floor's device rules: as rocport writes them, or as Docker's --device does")
+    parser.add_argument("--tree", choices=hip.TREES, default=hip.TREES[0])
     options = parser.parse_args()
-    with Host(binds={"/lab/rocm": hip.rocm_tree("conda-forge")}) as host:
+    with Host(binds={"/lab/rocm": hip.rocm_tree(options.tree)}) as host:
         image = hip.plain_image(host)
         config = for_image(spec_from_docker(host), ROOT)
         time_life(host, config, image, "one GPU", "1", False, 8, options)

@@ -24,7 +24,8 @@ function(rocport_program name package)
   if(ROCPORT_SANITIZE)
     target_link_libraries(${name} PRIVATE $<TARGET_NAME_IF_EXISTS:sanitizer_defaults>)
   elseif(program_STATIC)
-    target_link_options(${name} PRIVATE -static-pie)
+    target_link_options(${name} PRIVATE -static-pie
+                                        $<$<BOOL:${RELOCATIONS_PACK}>:LINKER:-z,pack-relative-relocs>)
   elseif(ROCPORT_BUNDLE)
     # libgcc_s stays shared: its archive needs a newer glibc than RHEL 9 has.
     target_link_options(${name} PRIVATE -static-libstdc++)

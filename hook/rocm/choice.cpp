@@ -63,7 +63,8 @@ class Chooser {
       : request_(request), image_(image), paths_(paths), hung_(hung), progress_(progress), fresh_(fresh) {}
 
   RocmPlan choose(const Container& container, const std::vector<std::string>& prefixes) {
-    // Most hosts have only the driver. With nothing to lend, the answer is not worth most of the hook's time.
+    // Many hosts have only the driver. There the whole search would take a third of the hook's time, and decide
+    // nothing.
     const auto may_have_tree = [&] { return !places(prefixes).empty(); };
     const OwnRocm own = find_own_rocm(image_, container, may_have_tree);
     facts_.own_rocm = own.path;
@@ -167,7 +168,9 @@ class Chooser {
       fail("{}{}. Or use another image or tree, or set rocport.rocm=none", join(refusals_, "; "), also_hung);
     }
     if (!hung_.empty()) fail("the host's ROCm cannot be reached: {}", describe_hung(hung_));
-    if (trees_.empty() && is_automatic()) return {"none: " + why_no_rocm_tree(paths_)};
+    if (trees_.empty() && is_automatic()) {
+      return {fmt::format("none: {}. The image may still have its own", why_no_rocm_tree(paths_))};
+    }
     if (trees_.empty()) fail("rocport.rocm asks for the host's ROCm, but {}", why_no_rocm_tree(paths_));
     std::vector<std::string> installed;
     std::ranges::transform(trees_, std::back_inserter(installed), describe);

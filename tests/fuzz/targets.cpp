@@ -29,7 +29,7 @@
 #include "kube/node_report.hpp"
 #include "runtime-config/document.hpp"
 #include "runtime-config/records.hpp"
-#include "scheduler/pod.hpp"
+#include "scheduler/request.hpp"
 #include "tests/unit/scratch.hpp"
 #include "usage/answer.hpp"
 #include "usage/period.hpp"
@@ -188,6 +188,20 @@ void fuzz_pod(std::string_view text) {
   }
 }
 
+// A space at the end keeps a request from the short cut for plain names, which must not change what is read.
+void fuzz_extender_request(std::string_view text) {
+  const auto nodes_of = [](std::string_view body) -> std::optional<std::vector<std::string>> {
+    try {
+      return scheduler::read_candidates(body).nodes;
+    } catch (const Error&) {
+      return std::nullopt;
+    }
+  };
+  const auto nodes = nodes_of(text);
+  promise(nodes == nodes_of(std::string(text) + " "));
+  if (!nodes) scheduler::read_binding(text);
+}
+
 void fuzz_cdi_spec(std::string_view text) {
   cdi::SpecFile file;
   without_refusal([&] { file = cdi::parse_spec_file(std::string(text), "spec"); });
@@ -270,6 +284,7 @@ const std::map<std::string_view, FuzzTarget>& fuzz_targets() {
                                                                  {"node-report", fuzz_node_report},
                                                                  {"checkpoint", fuzz_checkpoint},
                                                                  {"pod", fuzz_pod},
+                                                                 {"extender-request", fuzz_extender_request},
                                                                  {"cdi-spec", fuzz_cdi_spec},
                                                                  {"period", fuzz_period},
                                                                  {"prices", fuzz_prices},

@@ -56,6 +56,7 @@ def shared_host():
     (f"/usr/local/{SITE}/unheard_of/lib/{HIP}", {}, ""),
     (f"/root/.cache/pypoetry/virtualenvs/app-x1-py3.12/{SITE}/torch/lib/{HIP}", {}, ""),
     (f"/usr/lib/ollama/rocm/{HIP}", {}, ""),
+    (f"/opt/games/lib/{HIP}", {}, ""),
     ("/opt/renderer/lib/libamd_comgr.so.2", {}, ""),
     (f"/a/b/c/{SITE}/torch/lib/{HIP}", {"env": ["PATH=/a/b/c/bin:/bin"]}, ""),
     (f"/a/b/c/{SITE}/torch/lib/{HIP}", {"env": ["PATH=/bin", "VIRTUAL_ENV=/a/b/c"]}, ""),
@@ -82,6 +83,18 @@ def test_an_image_with_a_rocm_of_its_own_is_lent_nothing(shared_host, file, proc
     assert host.sh(state).stdout == before
     host.path(image + file).unlink()
     assert LENT in bundles.run(host, config).stdout
+
+
+def test_on_a_host_with_no_tree_the_search_follows_only_the_spec(host):
+    image = rocm.slim_image(host)
+    host.write(f"{image}/srv/app/lib/{HIP}", "")
+    assert f"the image's own (/srv/app/lib/{HIP})" in run(host, image, REPORT, env=["VIRTUAL_ENV=/srv/app"]).stdout
+    config = bundles.wrap_hook(spec_for(image, REPORT), "strace", "-fo/tmp/trace", "-e%file")
+    report = bundles.run(host, config, "none").stdout
+    assert "ROCm: none: this host" in report and "The image may still have its own" in report
+    assert '"/etc/group"' in host.read("/tmp/trace") and "/srv" not in host.read("/tmp/trace")
+    rocm.install(host)
+    assert f"the image's own (/srv/app/lib/{HIP})" in run(host, image, REPORT).stdout
 
 
 def test_the_search_is_bounded_and_stays_in_the_image(host, tree):

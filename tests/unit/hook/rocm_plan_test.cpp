@@ -130,6 +130,28 @@ TEST_CASE("the loader cache only gains entries") {
   for (const auto& [image, name, paths] : rows) CHECK(cached(plan_for(image), name) == paths);
 }
 
+TEST_CASE("an image's library is read only where the answer counts") {
+  const auto is_read = [](const TreeScan& scan, const char* name, std::int32_t flags) {
+    ImageFacts image = image_with(kGlibc238 + Libraries{{name, {}}}, {"/lib/own"});
+    image.cache.entries = {{name, "/lib/own", flags}};
+    bool read = false;
+    image.library = [&, inner = image.library](const std::string& soname) {
+      read |= soname == name;
+      return inner(soname);
+    };
+    CHECK(cached(plan_for(image, scan), name) == "/lib/own");
+    return read;
+  };
+  CHECK(!is_read(small_tree(), "libamd_smi.so", native_library_flags()));
+  CHECK(is_read(small_tree(), "libamd_smi.so", 1));
+  // Only the debugger needs it, and finds the tree's copy unless it has no search path.
+  for (const bool with_search_path : {false, true}) {
+    TreeScan scan = small_tree();
+    scan.needs[5] = {"libpython3.so", {}, 8, with_search_path};
+    CHECK(is_read(scan, "libpython3.so", native_library_flags()) == !with_search_path);
+  }
+}
+
 TEST_CASE("tools are linked where they hide none of the image's") {
   const std::vector<std::tuple<std::set<std::string>, bool, const char*>> rows = {
       {{"/usr/bin", "/usr/local/bin"}, false, "/usr/bin: rocminfo rocm-smi"},
