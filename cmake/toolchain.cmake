@@ -31,13 +31,13 @@ if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
 endif()
 add_compile_definitions(_GLIBCXX_ASSERTIONS)
 add_link_options(LINKER:--gc-sections,--as-needed,-z,relro,-z,now)
+include_directories(${PROJECT_SOURCE_DIR})
 
 # Packed relocations spare a static program two page faults at each start. Its own C library has to apply them.
 include(CheckCXXSourceCompiles)
 set(CMAKE_REQUIRED_LINK_OPTIONS LINKER:--fatal-warnings,-z,pack-relative-relocs)
 check_cxx_source_compiles("#include <features.h>\nstatic_assert(__GLIBC_PREREQ(2, 36));\nint main() {}" RELOCATIONS_PACK)
 unset(CMAKE_REQUIRED_LINK_OPTIONS)
-include_directories(${PROJECT_SOURCE_DIR})
 
 if(ROCPORT_SANITIZE)
   add_compile_options(-g1 -fno-omit-frame-pointer -fsanitize=${ROCPORT_SANITIZE} -fno-sanitize-recover=all)

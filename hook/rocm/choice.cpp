@@ -63,8 +63,7 @@ class Chooser {
       : request_(request), image_(image), paths_(paths), hung_(hung), progress_(progress), fresh_(fresh) {}
 
   RocmPlan choose(const Container& container, const std::vector<std::string>& prefixes) {
-    // Many hosts have only the driver. There the whole search would take a third of the hook's time, and decide
-    // nothing.
+    // On a host with only the driver, the whole search would take a third of the hook's time and decide nothing.
     const auto may_have_tree = [&] { return !places(prefixes).empty(); };
     const OwnRocm own = find_own_rocm(image_, container, may_have_tree);
     facts_.own_rocm = own.path;

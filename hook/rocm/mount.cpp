@@ -132,9 +132,7 @@ void RocmMount::attach() {
     }
   }
   fill_with_tree(side.root());
-  if (cache)
-    write_atomically(side.root(), "ld.so.cache", plan_.loader_cache,
-                     {.keep_attributes = false, .durable = false, .replace = false});
+  if (cache) write_atomically(side.root(), "ld.so.cache", plan_.loader_cache, {.durable = false, .replace = false});
   make_read_only(side.root());
   if (cache) DetachedMount::copy_of(find_below(side.root(), "ld.so.cache")).attach(cache, kLoaderCachePath);
   if (usual) {
