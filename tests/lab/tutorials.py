@@ -9,7 +9,7 @@ from lab.host import REPOSITORY, Host
 
 FOLDER = REPOSITORY / "docs/tutorials"
 # What differs from one run to the next: the release, an age, a container's id, and its pid and time of start.
-_VARYING = r"(?<=rocport[ :])\d+\.\d+\.\d+|\b(\d+m)?\d+[sm]$|\b[0-9a-f]{64}\b|\d+ +[\d-]+T[\d:]+Z"
+_VARYING = r"(?<=rocport[ :])(\d+\.\d+\.\d+|VERSION)|\b(\d+m)?\d+[sm]$|\b[0-9a-f]{64}\b|\d+ +[\d-]+T[\d:]+Z"
 
 
 @dataclass(frozen=True)
