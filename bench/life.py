@@ -43,9 +43,8 @@ def time_life(host: Host, config: Spec, image: str, what: str, gpus: str, lends:
     fresh = fresh_root(image)
     host.run(*fresh.command)
     asking = asking_for(config, gpus)
-    with_nodes = bundles.add_nodes(copy.deepcopy(config), host, *granted_nodes(host, asking, lends))
-    for rule in with_nodes["linux"]["resources"]["devices"][len(config["linux"]["resources"]["devices"]):]:
-        rule["access"] = options.access
+    with_nodes = bundles.add_nodes(copy.deepcopy(config), host, *granted_nodes(host, asking, lends),
+                                   access=options.access)
     cases = [fresh, life(host, RUNC, config), fresh, life(host, RUNC, with_nodes), fresh, life(host, SHIM, asking)]
     runs = [[timing.milliseconds for timing in time_in_turn(host, cases, options.lives)[1::2]]
             for _ in range(options.runs)]

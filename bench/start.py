@@ -6,8 +6,8 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from bench.specs import asking_for, bundle_case, for_image, spec_from_docker
 from bench.harness import NOTHING, Case, report, time_in_turn, unit_milliseconds
+from bench.specs import asking_for, bundle_case, for_image, spec_from_docker
 from lab import bundles, rocm
 from lab.engines import HOOK, SHIM
 from lab.host import LIBRARIES, Host

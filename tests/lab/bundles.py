@@ -35,14 +35,14 @@ def bind(source: str, destination: str, *options: str) -> Spec:
     return {"destination": destination, "type": "bind", "source": source, "options": ["rbind", *options]}
 
 
-def add_nodes(config: Spec, host: Host, *paths: str) -> Spec:
+def add_nodes(config: Spec, host: Host, *paths: str, access: str = "rwm") -> Spec:
     """As `--device` does: the host's numbers, owner and mode, and a rule for each."""
     for name, major, minor, gid in host.machine.nodes():
         if f"/dev/{name}" in paths:
             numbers = {"type": "c", "major": major, "minor": minor}
             config["linux"].setdefault("devices", []).append(
                 {"path": f"/dev/{name}", **numbers, "fileMode": 0o660, "uid": 0, "gid": gid})
-            config["linux"]["resources"]["devices"].append({"allow": True, **numbers, "access": "rwm"})
+            config["linux"]["resources"]["devices"].append({"allow": True, **numbers, "access": access})
     return config
 
 

@@ -43,8 +43,8 @@ SEEDS: dict[str, list[str | Callable[[], bytes]]] = {
         {"PodUID": "u", "ContainerName": "c", "ResourceName": sharing.RESOURCE,
          "DeviceIDs": {"0": ["pci-0000-3d-00.0_gib7", "0000:da:00.0"]}}]}, "Checksum": 1})],
     "pod": [json.dumps(sharing.pod_object("p", 3, "2k", init=[8], node="a") | {"status": {"phase": "Running"}})],
-    "extender-request": [json.dumps({"Pod": sharing.pod_object("p", 3), "Nodes": None, "NodeNames": ["a", "b.c"]},
-                                    separators=(",", ":")),
+    "extender-request": [sharing.as_go_writes({"Pod": sharing.pod_object("p", 3), "Nodes": None,
+                                               "NodeNames": ["a", "b.c"]}).decode(),
                          '{"PodName": "p", "PodNamespace": "a", "PodUID": "u", "Node": "n"}'],
     "cdi-spec": ['{"cdiVersion": "0.6.0", "kind": "amd.com/gpu", "devices": [{"name": "0", "containerEdits": '
                  '{"deviceNodes": [{"path": "/dev/kfd"}]}}], "containerEdits": {"hooks": [{"path": "/rocport-hook"}]}}',
