@@ -66,9 +66,7 @@ std::string meaning_of(const Json& devices) {
 StoredSlice read_slice(const Json& slice) {
   const Json& metadata = member(slice, "metadata");
   const Json& pool = member(member(slice, "spec"), "pool");
-  const auto number = [&](const char* key) {
-    return member(pool, key).is_number_integer() ? member(pool, key).get<std::int64_t>() : 0;
-  };
+  const auto number = [&](const char* key) { return whole_number<std::int64_t>(member(pool, key)).value_or(0); };
   return {std::string(text_member(metadata, "name")),
           std::string(text_member(metadata, "resourceVersion")),
           std::string(text_member(pool, "name")),

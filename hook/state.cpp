@@ -24,8 +24,7 @@ OciState parse_state(std::string_view text) {
   OciState state{.id = std::string(text_member(json, "id")),
                  .bundle = std::string(text_member(json, "bundle")),
                  .from_crun = !member(json, "root").is_null()};
-  const Json& pid = member(json, "pid");
-  if (pid.is_number_unsigned() && pid.get<std::uint64_t>() <= INT32_MAX) state.pid = pid.get<pid_t>();
+  state.pid = std::max(whole_number<pid_t>(member(json, "pid")).value_or(0), 0);
   if (!state.bundle.starts_with('/') || state.bundle.find('\0') != std::string::npos) {
     fail("the OCI state names no absolute bundle; rocport-hook is for a container runtime to call");
   }

@@ -36,8 +36,7 @@ unsigned report_gib(const Json& object, std::string_view key) {
 
 // What later releases added is never a reason to refuse a report.
 std::uint32_t optional_number(const Json& object, std::string_view key) {
-  const Json& value = member(object, key);
-  return value.is_number_unsigned() && value <= UINT32_MAX ? value.get<std::uint32_t>() : 0;
+  return whole_number<std::uint32_t>(member(object, key)).value_or(0);
 }
 
 Holder holder_named(const std::string& pod, std::string container) {

@@ -1,7 +1,6 @@
 #include "kube/prepared_claims.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "core/sys/error.hpp"
 #include "core/sys/fd.hpp"
@@ -19,9 +18,7 @@ Portion claimed_portion(const Json& device) {
        {std::pair("gib", Portion::Kind::memory), std::pair("slice_of", Portion::Kind::time)}) {
     const Json& amount = member(device, key);
     if (amount.is_null()) continue;
-    if (!amount.is_number_unsigned() || amount == 0 || amount > std::numeric_limits<int>::max()) {
-      fail("its {} is no count", key);
-    }
+    if (whole_number<int>(amount).value_or(0) <= 0) fail("its {} is no count", key);
     return {kind, amount.get<unsigned>()};
   }
   return {};

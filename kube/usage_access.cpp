@@ -29,9 +29,9 @@ std::optional<UsageAddress> usage_address_of(const Json& node) {
   const std::string_view text = text_member(member(member(node, "metadata"), "annotations"), kUsageAnnotation);
   if (text.empty()) return std::nullopt;
   const Json json = parse_json(text, kUsageAnnotation);
-  const Json& port = member(json, "port");
   UsageAddress address{std::string(text_member(json, "namespace")), std::string(text_member(json, "account")),
-                       std::string(text_member(json, "pod")), port.is_number_unsigned() ? port.get<unsigned>() : 0};
+                       std::string(text_member(json, "pod")),
+                       whole_number<std::uint16_t>(member(json, "port")).value_or(0)};
   if (!is_object_name(address.usage_namespace) || !is_object_name(address.account) || address.port == 0 ||
       (!address.pod.empty() && !is_object_name(address.pod))) {
     fail("its annotation {} is damaged", kUsageAnnotation);

@@ -26,7 +26,7 @@ std::string cri_plugin(int version) {
 std::optional<int> declared_version(const Layer& layer) {
   const Json& version = member(layer.keys, "version");
   if (version.is_null()) return std::nullopt;
-  if (!version.is_number_integer() || version < 1 || version > kNewestVersion) {
+  if (whole_number<int>(version).value_or(0) < 1 || version > kNewestVersion) {
     fail("{} has version = {}; rocport knows the numbers 1 to {}", printable(layer.file), printable(dump_json(version)),
          kNewestVersion);
   }

@@ -39,7 +39,7 @@ HealthStory::HealthStory(std::string_view saved, std::int64_t now_ms) : started_
     chapter.pod_uid = text_member(entry, "uid");
     chapter.seen_faults = chapter.told_faults = text_member(entry, "faults");
     for (const Json& time : member(entry, "times")) {
-      if (time.is_number_unsigned()) chapter.told_ms.push_back(std::max<std::int64_t>(time.get<std::int64_t>(), 0));
+      if (const auto ms = whole_number<std::int64_t>(time); ms && *ms >= 0) chapter.told_ms.push_back(*ms);
     }
   }
 }

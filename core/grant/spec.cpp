@@ -132,9 +132,7 @@ void read_devices(const SpecFields& fields, const Json& platform, Container& con
 IdMap read_id_map(const Json& mappings) {
   std::vector<IdMap::Range> ranges;
   for (const Json& range : mappings) {
-    const auto number = [&](const char* key) {
-      return member(range, key).is_number_unsigned() ? member(range, key).get<std::uint64_t>() : 0;
-    };
+    const auto number = [&](const char* key) { return whole_number<std::uint64_t>(member(range, key)).value_or(0); };
     ranges.push_back({number("containerID"), number("hostID"), number("size")});
   }
   return ranges.empty() ? IdMap() : IdMap(std::move(ranges));

@@ -33,9 +33,8 @@ Json time_json(const std::optional<SignTime>& time) {
 }
 
 std::optional<SignTime> time_member(const Json& object, std::string_view key) {
-  const Json& value = member(object, key);
-  if (!value.is_number_integer()) return std::nullopt;
-  return SignTime(SignTime::duration(value.get<SignTime::rep>()));
+  const auto count = whole_number<SignTime::rep>(member(object, key));
+  return count ? std::optional(SignTime(SignTime::duration(*count))) : std::nullopt;
 }
 
 std::string signs_text(const CardSigns& signs) {

@@ -24,8 +24,7 @@ Json read_node_record(const std::string& path) try {
 }
 
 std::optional<std::uint64_t> number_member(const Json& record, std::string_view key) {
-  const Json& value = member(record, key);
-  return value.is_number_unsigned() ? std::optional(value.get<std::uint64_t>()) : std::nullopt;
+  return whole_number<std::uint64_t>(member(record, key));
 }
 
 void record_numbering(const HostPaths& paths, const Inventory& inventory) {

@@ -281,10 +281,9 @@ void ApiClient::watch(const std::string& path, std::string& version, std::chrono
     const std::string_view type = text_member(event, "type");
     const Json& object = member(event, "object");
     if (type == "ERROR") {
-      const Json& code = member(object, "code");
       throw ApiError(
           fmt::format("the API server ended the watch of {}: {}", path, printable(text_member(object, "message"))),
-          code.is_number_unsigned() ? code.get<int>() : 0);
+          whole_number<int>(member(object, "code")).value_or(0));
     }
     const std::string_view reached = text_member(member(object, "metadata"), "resourceVersion");
     if (reached.empty()) fail("an event in the watch of {} has no resourceVersion", path);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "agent/recorder/tracker_file.hpp"
+#include "core/sys/json.hpp"
 #include "tests/unit/cards.hpp"
 #include "tests/unit/property.hpp"
 #include "usage/booking.hpp"
@@ -563,6 +564,21 @@ TEST_CASE("a saved tracker that is damaged or newer is refused by name") {
   CHECK_FAILS(parse_tracker_state("{\"version\": 1", "state"), "state is damaged");
   CHECK_FAILS(parse_tracker_state("{\"version\": 1}", "state"), "state is damaged");
   CHECK_FAILS(parse_tracker_state("{\"version\": 2}", "state"), "later release");
+}
+
+TEST_CASE("a saved tracker with a number that does not fit its field is damaged") {
+  const Json whole = parse_json(tracker_text({.intervals = {usage::UsageInterval()}}), "state");
+  CHECK(parse_tracker_state(dump_json(whole), "state").intervals.size() == 1);
+  for (const auto& [place, number] : {std::pair("/tenures/0/since/wall_ms", "1e46"),
+                                      {"/tenures/0/until/wall_ms", "9223372036854775808"},
+                                      {"/tenures/0/gpu/partitions", "-1"},
+                                      {"/tenures/0/gpu/partitions", "4294967297"},
+                                      {"/tenures/0/ending", "1e46"},
+                                      {"/watched_ms", "0.5"}}) {
+    Json damaged = whole;
+    damaged[Json::json_pointer(place)] = parse_json(number, "number");
+    CHECK_FAILS(parse_tracker_state(dump_json(damaged), "state"), "state is damaged");
+  }
 }
 
 TEST_CASE("partitions and shares are measured against the whole card and the memory offered") {
