@@ -1,8 +1,8 @@
 // Runs commands in turn, so that a drifting machine slows them alike, and prints each one's median time in
-// milliseconds and peak memory in KiB.
+// milliseconds and peak memory in KiB. The order changes each round, so that none always follows the same one.
 //   stopwatch RUNS [:: FRESH_FILE TARGET_FILE COMMAND... [; COMMAND...]...]...
 // Before each run, and off the clock, FRESH_FILE is copied over TARGET_FILE; "-" for none. The command `wait` waits
-// for the processes that earlier ones left behind, as an engine waits for a container.
+// for the processes that earlier ones left behind, as an engine waits for a container. `clock` starts the clock anew.
 #include <fcntl.h>
 #include <spawn.h>
 #include <sys/prctl.h>
@@ -14,6 +14,8 @@
 #include <chrono>
 #include <cstdio>
 #include <filesystem>
+#include <functional>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -50,11 +52,14 @@ bool time_once(Case& timed) {
   if (timed.fresh != "-") {
     std::filesystem::copy_file(timed.fresh, timed.target, std::filesystem::copy_options::overwrite_existing);
   }
-  const auto start = std::chrono::steady_clock::now();
+  auto start = std::chrono::steady_clock::now();
   for (const Command& command : timed.commands) {
-    if (run(command, timed.peak_kib)) continue;
-    std::fprintf(stderr, "stopwatch: %s failed\n", command[0]);
-    return false;
+    if (std::string(command[0]) == "clock") {
+      start = std::chrono::steady_clock::now();
+    } else if (!run(command, timed.peak_kib)) {
+      std::fprintf(stderr, "stopwatch: %s failed\n", command[0]);
+      return false;
+    }
   }
   const std::chrono::duration<double, std::milli> taken = std::chrono::steady_clock::now() - start;
   timed.milliseconds.push_back(taken.count());
@@ -82,8 +87,11 @@ int main(int argc, char** argv) {
     for (Command& command : timed.commands) command.push_back(nullptr);
   }
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  std::vector<std::reference_wrapper<Case>> order(cases.begin(), cases.end());
+  std::minstd_rand random(getpid());
   for (long runs = std::strtol(argv[1], nullptr, 10); runs > 0; --runs) {
-    if (!std::ranges::all_of(cases, time_once)) return 1;
+    if (!std::ranges::all_of(order, time_once)) return 1;
+    std::ranges::shuffle(order, random);
   }
   for (Case& timed : cases) {
     std::ranges::sort(timed.milliseconds);
