@@ -1,11 +1,10 @@
 #include "cdi/dra_spec.hpp"
 
-#include <unistd.h>
-
 #include "cdi/spec.hpp"
 #include "cdi/writer.hpp"
 #include "core/grant/hook_entry.hpp"
 #include "core/sys/error.hpp"
+#include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 
 namespace rocport::cdi {
@@ -35,7 +34,7 @@ void keep_dra_spec(const std::string& folder, const std::string& claim_uid, cons
                    const std::string& hook_path) {
   const std::string path = fmt::format("{}/rocport-claim-{}.json", folder, claim_uid);
   if (extras.empty()) {
-    if (unlink(path.c_str()) != 0 && errno != ENOENT) fail_errno("cannot remove {}", path);
+    remove_file(path);
     return;
   }
   Json spec = {{"cdiVersion", kCdiVersion}, {"kind", kDraKind}};

@@ -1,7 +1,5 @@
 #include "cdi/writer.hpp"
 
-#include <unistd.h>
-
 #include <utility>
 
 #include "cdi/spec.hpp"
@@ -55,7 +53,7 @@ std::string apply_cdi_spec(const std::string& path, const WantedSpec& wanted) {
   if (wanted.text) return install_cdi_spec(path, *wanted.text) ? "Wrote " + shown : shown + " is up to date";
   if (!status_of(path)) return "No CDI spec is needed: " + wanted.why_none;
   if (!read_spec_file(path).calls_our_hook) fail("{} is not a spec of rocport's, so it is left alone", shown);
-  if (unlink(real_path(path).value_or(path).c_str()) != 0 && errno != ENOENT) fail_errno("cannot remove {}", shown);
+  remove_file(real_path(path).value_or(path));
   return fmt::format("Removed {}: {}", shown, wanted.why_none);
 }
 

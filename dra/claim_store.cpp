@@ -63,7 +63,7 @@ void ClaimStore::put(const kube::PreparedClaim& claim, const NodeLook& node) {
 void ClaimStore::remove(const std::string& uid) {
   cdi::keep_dra_spec(cdi_folder_, uid, {}, "");
   const std::string path = folder_ + "/" + uid;
-  if (unlink(path.c_str()) != 0 && errno != ENOENT) fail_errno("cannot remove {}", path);
+  remove_file(path);
 }
 
 void ClaimStore::restore_specs(const NodeLook& node) {

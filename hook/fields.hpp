@@ -1,5 +1,7 @@
 #pragma once
 
+#include <algorithm>
+#include <charconv>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -7,7 +9,6 @@
 #include <type_traits>
 
 #include "core/sys/error.hpp"
-#include "core/sys/text.hpp"
 
 // Plain structs as bytes, for the store of scans and for the way out of a child. A number is its digits and a space;
 // a text or a list starts with its length. A struct takes part by a member fields() that ties its members.
@@ -32,9 +33,11 @@ void put_field(std::string& bytes, const Value& value) {
 template <typename Value>
 void take_fields(std::string_view& bytes, Value& value) {
   if constexpr (std::is_integral_v<Value>) {
-    const auto number = contains(bytes, " ") ? parse_number(take_field(bytes, ' ')) : std::nullopt;
-    if (!number) fail("a stored number is damaged or cut short");
-    value = static_cast<Value>(*number);
+    std::uint64_t number = 0;
+    const auto [end, error] = std::from_chars(bytes.begin(), bytes.end(), number);
+    if (error != std::errc() || end == bytes.end() || *end != ' ') fail("a stored number is damaged or cut short");
+    bytes.remove_prefix(end + 1 - bytes.begin());
+    value = static_cast<Value>(number);
   } else if constexpr (requires { Value::fields(value); }) {
     std::apply([&](auto&... field) { (take_fields(bytes, field), ...); }, Value::fields(value));
   } else {
@@ -45,6 +48,7 @@ void take_fields(std::string_view& bytes, Value& value) {
       value = bytes.substr(0, size);
       bytes.remove_prefix(size);
     } else {
+      value.reserve(std::min<std::size_t>(size, 1024));
       while (size-- > 0) take_fields(bytes, value.emplace_back());
     }
   }

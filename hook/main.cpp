@@ -26,6 +26,8 @@ int main(int argc, char** argv) {
     // Memory that went back to the kernel would cost a page fault to use again, and we live for milliseconds.
     mallopt(M_TRIM_THRESHOLD, 4 * kMiB);
     mallopt(M_MMAP_THRESHOLD, kMiB);
+    // An arena of its own would cost the reader's thread a system call for each page.
+    mallopt(M_ARENA_MAX, 1);
     enter_phase(Phase::start);
     state = parse_state(read_all(STDIN_FILENO, kLargestSpec, "the OCI state on standard input"));
     run_prestart(HostPaths(), state, runtime);

@@ -3,6 +3,7 @@
 #include <map>
 
 #include "core/sys/json.hpp"
+#include "kube/sidecar.hpp"
 
 namespace rocport::kube {
 
@@ -22,7 +23,7 @@ std::vector<ClaimReference> claim_references(const Json& pod) {
   for (const std::string_view list : {"initContainers", "containers"}) {
     for (const Json& container : member(spec, list)) {
       const std::string name(text_member(container, "name"));
-      const bool transient = list == "initContainers" && text_member(container, "restartPolicy") != "Always";
+      const bool transient = list == "initContainers" && !is_sidecar(container);
       const auto add = [&](std::string_view claim, std::string_view request) {
         references.push_back({std::string(claim), name, std::string(request), transient});
       };

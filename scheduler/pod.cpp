@@ -8,6 +8,7 @@
 #include "core/sys/text.hpp"
 #include "kube/api/client.hpp"
 #include "kube/fit.hpp"
+#include "kube/sidecar.hpp"
 
 namespace rocport::scheduler {
 namespace {
@@ -35,7 +36,7 @@ void add_shares(const Json& containers, bool init, std::vector<ContainerShare>& 
     if (quantity.is_null()) continue;
     shares.push_back({.name = std::string(text_member(container, "name")),
                       .gib = read_share_quantity(quantity),
-                      .transient = init && text_member(container, "restartPolicy") != "Always"});
+                      .transient = init && !kube::is_sidecar(container)});
   }
 }
 

@@ -5,6 +5,7 @@
 #include "core/holdings/holder_text.hpp"
 #include "core/sys/json.hpp"
 #include "kube/quantity.hpp"
+#include "kube/sidecar.hpp"
 #include "usage/period.hpp"
 
 namespace rocport::agent {
@@ -35,8 +36,8 @@ void note_share(ContainerFacts& facts, const Json& container, std::string_view l
   const Json& resources = member(container, "resources");
   const std::string_view limit = text_member(member(resources, "limits"), "amd.com/gpu-mem");
   facts.asked_gib = std::min<std::uint64_t>(kube::parse_quantity(limit).value_or(0), UINT32_MAX);
-  facts.hands_on_claims = list == "initContainers" && text_member(container, "restartPolicy") != "Always" &&
-                          !member(resources, "claims").empty();
+  facts.hands_on_claims =
+      list == "initContainers" && !kube::is_sidecar(container) && !member(resources, "claims").empty();
 }
 
 // A container that the runtime could not start has no start, or one in 1970.

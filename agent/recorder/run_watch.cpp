@@ -68,7 +68,7 @@ void RunWatch::remove_files(const std::set<std::string>& runs) const {
   for (const std::string& run : runs) {
     for (const std::string& folder : {holdings_folder(paths_), ended_holdings_folder(paths_)}) {
       const std::string path = fmt::format("{}/{}", folder, run);
-      if (unlink(path.c_str()) != 0 && errno != ENOENT) fail_errno("cannot remove {}", printable(path));
+      remove_file(path);
     }
   }
 }

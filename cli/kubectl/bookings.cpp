@@ -5,6 +5,7 @@
 #include "core/sys/json.hpp"
 #include "kube/prepared_claims.hpp"
 #include "kube/quantity.hpp"
+#include "kube/sidecar.hpp"
 #include "scheduler/capacity.hpp"
 
 namespace rocport::cli {
@@ -27,7 +28,7 @@ Amounts requests_of(const Json& spec) {
       if (stays) lasting[resource] += amount;
     }
   };
-  for (const Json& each : member(spec, "initContainers")) add(each, text_member(each, "restartPolicy") == "Always");
+  for (const Json& each : member(spec, "initContainers")) add(each, kube::is_sidecar(each));
   for (const Json& each : member(spec, "containers")) add(each, true);
   return most;
 }

@@ -1,6 +1,7 @@
 #include "core/sys/files.hpp"
 
 #include <dirent.h>
+#include <libgen.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -96,18 +97,18 @@ void make_directories(const std::string& path, mode_t mode) {
   }
 }
 
-std::string parent_of(std::string_view path) {
-  const std::filesystem::path parent = std::filesystem::path(path).parent_path();
-  return parent.empty() ? "." : parent.native();
+void remove_file(const std::string& path) {
+  if (unlink(path.c_str()) != 0 && errno != ENOENT) fail_errno("cannot remove {}", printable(path));
 }
 
-std::string base_name(std::string_view path) {
-  return std::filesystem::path(path).filename();
+std::string parent_of(std::string_view path) {
+  // With one more letter, the parent of "a/" is "a".
+  return dirname(std::string(path).append("x").data());
 }
 
 std::string clean_path(std::string_view path) {
   // A folder keeps its last slash, so each path is made one, and loses it again.
-  return ("/" / std::filesystem::path(path).relative_path() / "").lexically_normal().parent_path();
+  return parent_of(std::filesystem::path("/./" + std::string(path) + "/").lexically_normal().native());
 }
 
 bool is_within(std::string_view path, std::string_view folder) {

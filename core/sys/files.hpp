@@ -34,8 +34,16 @@ bool same_path(const std::string& one, const std::string& other);
 // New folders get exactly `mode`, whatever the umask, which create_directories() would apply.
 void make_directories(const std::string& path, mode_t mode = 0755);
 
+// One that is gone already is no error.
+void remove_file(const std::string& path);
+
 std::string parent_of(std::string_view path);
-std::string base_name(std::string_view path);
+inline std::string_view last_name(std::string_view path) {
+  return path.substr(path.rfind('/') + 1);
+}
+inline std::string base_name(std::string_view path) {
+  return std::string(last_name(path));
+}
 
 // Resolves ".", ".." and doubled slashes by text alone, against "/".
 std::string clean_path(std::string_view path);

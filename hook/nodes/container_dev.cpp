@@ -29,20 +29,14 @@ struct NewNode {
   std::string acl;
 };
 
-struct ExistingNode {
-  // Empty if the place is free, or its folder is missing.
-  Fd handle;
+// Nothing if the place is free, or its folder is missing.
+std::optional<struct stat> existing_node(const Fd& folder, const DeviceNode& node) {
   struct stat status {};
-};
-
-ExistingNode find_existing_node(const Fd& folder, const DeviceNode& node) {
-  Fd found = folder ? find_below(folder, base_name(node.path)) : Fd();
-  if (!found) return {};
-  const struct stat status = status_of(found);
+  if (fstatat(folder.get(), base_name(node.path).c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) return std::nullopt;
   if (!S_ISCHR(status.st_mode) || status.st_rdev != makedev(node.major, node.minor)) {
     fail("the container's {} exists and is not the device {}:{}", printable(node.path), node.major, node.minor);
   }
-  return {std::move(found), status};
+  return status;
 }
 
 // The former owner and group stay on as named entries, which a later `exec -u` or a set-gid program may rely on.
@@ -67,7 +61,8 @@ void keep_access(NewNode& made, const struct stat& former) {
 }
 
 // By name, which is safe here: no other process can reach the folder before the container starts.
-void make_owned_node(const Fd& folder, const std::string& name, const NewNode& made, const std::string& label) {
+void make_owned_node(const Fd& folder, const std::string& name, const NewNode& made, const std::string& label,
+                     const std::optional<struct stat>& existing = {}) {
   const auto& [node, owner, acl] = made;
   // A tmpfs that was mounted with the label gives it to every file, and refuses to set another.
   const auto set = [&](const char* attribute, const std::string& value) {
@@ -75,9 +70,10 @@ void make_owned_node(const Fd& folder, const std::string& name, const NewNode& m
            (fchdir(folder.get()) == 0 &&
             (lsetxattr(name.c_str(), attribute, value.data(), value.size(), 0) == 0 || errno == ENOTSUP));
   };
-  if ((mknodat(folder.get(), name.c_str(), S_IFCHR, makedev(node.major, node.minor)) != 0 && errno != EEXIST) ||
+  const bool has_mode = existing && (existing->st_mode & ALLPERMS) == owner.mode;
+  if ((!existing && mknodat(folder.get(), name.c_str(), S_IFCHR, makedev(node.major, node.minor)) != 0) ||
       fchownat(folder.get(), name.c_str(), owner.uid, owner.gid, AT_SYMLINK_NOFOLLOW) != 0 ||
-      fchmodat(folder.get(), name.c_str(), owner.mode, 0) != 0 || !set("system.posix_acl_access", acl)) {
+      (!has_mode && fchmodat(folder.get(), name.c_str(), owner.mode, 0) != 0) || !set("system.posix_acl_access", acl)) {
     fail_errno("cannot make the container's {}", printable(node.path));
   }
   if (!set("security.selinux", label)) {
@@ -151,7 +147,8 @@ const ContainerDev::Folder& ContainerDev::folder(const std::string& path) const 
   // The runtime's copy of a host mount may be shared with the host's, which would then get our mounts too.
   if (found && !own && is_mount_root(found)) stop_outward_propagation(found);
   const bool takes_nodes = own && !has_mount_flag(found, ST_NODEV);
-  return folders_[path] = {std::move(found), own, takes_nodes};
+  const dev_t device = found ? status_of(found).st_dev : 0;
+  return folders_[path] = {std::move(found), own, takes_nodes, device};
 }
 
 std::vector<std::string> ContainerDev::install(const std::vector<OwnedNode>& nodes, bool in_user_namespace) const {
@@ -160,24 +157,25 @@ std::vector<std::string> ContainerDev::install(const std::vector<OwnedNode>& nod
   const auto install_one = [&](const OwnedNode& planned) {
     const DeviceNode& node = planned.node;
     const Folder& place = folder(parent_of(node.path));
-    const auto [existing, status] = find_existing_node(place.handle, node);
+    const std::optional<struct stat> existing = existing_node(place.handle, node);
     if (!existing && planned.only_if_present) return;
     if (!existing && !place.is_own) {
       fail("the container's {} is a volume that lacks {}; drop that volume", printable(parent_of(node.path)),
            printable(base_name(node.path)));
     }
     NewNode made{node, planned.owner};
-    if (existing) {
-      if (planned.keeps_access) keep_access(made, status);
-      const bool is_so = status.st_uid == made.owner.uid && status.st_gid == made.owner.gid &&
-                         (status.st_mode & ALLPERMS) == made.owner.mode;
-      if (is_so && !has_mount_flag(existing, ST_NODEV)) return;
-    }
     // A bound node is the host's own inode: changing it would change the host.
-    if (in_user_namespace || !place.takes_nodes || (existing && is_mount_root(existing))) {
+    const bool is_own_node = place.takes_nodes && (!existing || existing->st_dev == place.device);
+    if (existing) {
+      if (planned.keeps_access) keep_access(made, *existing);
+      const bool is_so = existing->st_uid == made.owner.uid && existing->st_gid == made.owner.gid &&
+                         (existing->st_mode & ALLPERMS) == made.owner.mode;
+      if (is_so && (is_own_node || !has_mount_flag(find_below(place.handle, base_name(node.path)), ST_NODEV))) return;
+    }
+    if (in_user_namespace || !is_own_node) {
       to_mount.push_back(std::move(made));
     } else {
-      make_owned_node(place.handle, base_name(node.path), made, mount_label_);
+      make_owned_node(place.handle, base_name(node.path), made, mount_label_, existing);
     }
   };
   for (const OwnedNode& planned : nodes) {
@@ -195,7 +193,7 @@ std::vector<std::string> ContainerDev::install(const std::vector<OwnedNode>& nod
 
 void ContainerDev::mount_node(const DeviceNode& node, const DetachedMount& source) const {
   const Folder& holder = folder(parent_of(node.path));
-  Fd place = find_existing_node(holder.handle, node).handle;
+  Fd place = existing_node(holder.handle, node) ? find_below(holder.handle, base_name(node.path)) : Fd();
   if (!place && !holder.is_own) {
     fail("the container's {} is missing from its volume", printable(node.path));
   }

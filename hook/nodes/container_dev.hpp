@@ -42,6 +42,7 @@ class ContainerDev {
     bool is_own = false;
     // The container's own, and a node that is made there works.
     bool takes_nodes = false;
+    dev_t device = 0;
   };
 
   bool is_own(const Fd& file) const { return own_devices_.contains(status_of(file).st_dev); }

@@ -1,13 +1,13 @@
 #include "hook/rocm/choice.hpp"
 
 #include <algorithm>
-#include <future>
 #include <set>
 
 #include "core/sys/error.hpp"
 #include "core/sys/root.hpp"
 #include "core/sys/text.hpp"
 #include "hook/plan/image_files.hpp"
+#include "hook/rocm/forecast.hpp"
 #include "hook/rocm/names.hpp"
 #include "hook/rocm/own_rocm.hpp"
 #include "hook/rocm/scan_store.hpp"
@@ -63,11 +63,7 @@ class Chooser {
       : request_(request), image_(image), paths_(paths), hung_(hung), progress_(progress), fresh_(fresh) {}
 
   RocmPlan choose(const Container& container, const std::vector<std::string>& prefixes) {
-    // On a host with only the driver, the whole search would take a third of the hook's time and decide nothing.
-    const auto may_have_tree = [&] { return !places(prefixes).empty(); };
-    const OwnRocm own = find_own_rocm(image_, container, may_have_tree);
-    facts_.own_rocm = own.path;
-    if ((own.path.empty() || !is_automatic()) && may_have_tree()) read_image(container, own);
+    search_image(container, prefixes);
     if (is_automatic() && !facts_.own_rocm.empty()) {
       return {fmt::format("the image's own ({}), so the host's is not lent", printable(facts_.own_rocm))};
     }
@@ -105,22 +101,36 @@ class Chooser {
     return *places_;
   }
 
-  // Trouble with the image's loader matters only once there is a tree to lend.
-  void read_image(const Container& container, const OwnRocm& own) {
+  void search_image(const Container& container, const std::vector<std::string>& prefixes) {
+    const OwnRocm own = find_own_rocm(image_, container, [&] {
+      // On a host with only the driver, the sweep would take a third of the hook's time and decide nothing.
+      if (places(prefixes).empty()) return false;
+      read_image(container);
+      if (auto scan = last_stored_scan(paths_); scan && libraries_) forecast_.emplace(std::move(*scan), facts_);
+      return true;
+    });
+    if (!is_automatic() && !facts_.library && !places(prefixes).empty()) read_image(container);
     cut_short_ = own.cut_short;
-    facts_ = {.library = [this](const std::string& soname) { return libraries_.value().find(soname); },
-              .has = [this](const std::string& path) { return !!find_in_root(image_.root(), path); },
-              .program_folders = program_folders(container),
-              .is_on_read_only_mount = has_mount_flag(image_.root(), ST_RDONLY),
-              .has_own_smi = own.has_smi,
-              .own_rocm = own.path};
+    facts_.has_own_smi = own.has_smi;
+    facts_.own_rocm = own.path;
+    if (own.path.empty() && libraries_) try_loader([&] { facts_.own_rocm = libraries_->find_core_library(); });
+  }
+
+  // Trouble with the image's loader matters only once there is a tree to lend.
+  void try_loader(const std::function<void()>& step) {
     try {
-      const ImageLibraries& libraries = libraries_.emplace(image_, facts_.cache);
-      if (own.path.empty()) facts_.own_rocm = libraries.find_core_library();
-      facts_.library_folders = libraries.folders();
+      step();
     } catch (const Error& error) {
       image_error_ = error.what();
     }
+  }
+
+  void read_image(const Container& container) {
+    facts_ = {.library = [this](const std::string& soname) { return libraries_.value().find(soname); },
+              .has = [this](const std::string& path) { return !!find_in_root(image_.root(), path); },
+              .program_folders = program_folders(container),
+              .is_on_read_only_mount = has_mount_flag(image_.root(), ST_RDONLY)};
+    try_loader([&] { facts_.library_folders = libraries_.emplace(image_, facts_.cache).folders(); });
     const ImageListing vendors = list_image_folder(find_in_root(image_.root(), "/etc/OpenCL/vendors"), 100);
     facts_.has_amd_opencl_vendor =
         std::ranges::any_of(vendors.names, [](const std::string& name) { return name.starts_with("amdocl"); });
@@ -129,13 +139,10 @@ class Chooser {
   std::optional<RocmPlan> try_tree(const RocmTree& tree) {
     if (!tried_.insert(tree.path).second || !may_touch(tree.path)) return std::nullopt;
     try {
-      if (const std::optional<TreeScan> stored = stored_scan(paths_, tree.path)) {
-        // To check each file of the tree takes as long as to plan, so both go on at once.
-        auto current = std::async([&] { return is_current(*stored); });
-        auto plan = std::async(std::launch::deferred, [&] { return plan_with(tree, *stored); });
-        plan.wait();
-        progress_(tree.path);
-        if (current.get()) return plan.get();
+      if (forecast_ && forecast_->scan().tree == tree.path) {
+        if (is_current(forecast_->scan())) return plan_with(tree, forecast_->scan());
+      } else if (const auto stored = stored_scan(paths_, tree.path); stored && is_current(*stored)) {
+        return plan_with(tree, *stored);
       }
       return plan_with(tree, fresh_.emplace_back(scan_tree(tree.path, [&] { progress_(tree.path); })));
     } catch (const Error& error) {
@@ -144,14 +151,15 @@ class Chooser {
     }
   }
 
-  std::optional<RocmPlan> plan_with(const RocmTree& tree, const TreeScan& scan) const {
+  std::optional<RocmPlan> plan_with(const RocmTree& tree, const TreeScan& scan) {
     const auto is_core = [](const Offer& offer) { return is_core_library(last_name(offer.path)); };
     // What is left of a removed release is no stand-in for one that does not fit.
     if (!refusals_.empty() && std::ranges::none_of(scan.libraries, is_core)) return std::nullopt;
     progress_("");
     if (!image_error_.empty()) throw Error(image_error_);
     if (!scan.files.empty()) libraries_.value().require_native_glibc();
-    RocmPlan plan = plan_rocm(tree, scan, facts_);
+    RocmPlan plan = forecast_ ? forecast_->plan(scan, facts_) : plan_rocm(scan, facts_);
+    plan.summary = fmt::format("the host's {}, read-only", describe(tree));
     if (!hung_.empty()) plan.notes.push_back(describe_hung(hung_));
     plan.notes.insert(plan.notes.end(), refusals_.begin(), refusals_.end());
     if (cut_short_ && !plan.replaces_own) {
@@ -184,6 +192,7 @@ class Chooser {
   std::vector<TreeScan>& fresh_;
   std::optional<ImageLibraries> libraries_;
   ImageFacts facts_;
+  std::optional<Forecast> forecast_;
   std::string image_error_;
   bool cut_short_ = false;
   std::optional<std::vector<std::string>> places_;

@@ -62,7 +62,11 @@ struct Load {
 class Loader {
  public:
   Loader(const TreeScan& scan, const LibraryLookup& image_library)
-      : scan_(scan), image_library_(image_library), answers_(scan.needs.size()) {}
+      : scan_(scan), image_library_(image_library), answers_(scan.needs.size()) {
+    std::map<std::string_view, std::size_t> numbers;
+    for (const Need& need : scan.needs)
+      sonames_.push_back(numbers.try_emplace(need.soname, numbers.size()).first->second);
+  }
 
   // Breadth first, and a soname that is loaded stays, as the real one has it. Where the tree finds its own copy, the
   // image's is read only for outdated().
@@ -70,15 +74,16 @@ class Loader {
     Load result;
     if (first == kNoFile) return result;
     std::vector<std::pair<std::uint32_t, std::string_view>> queue = {{first, ""}};
-    std::map<std::string_view, bool> is_from_image;
+    std::vector<std::optional<bool>> is_from_image(sonames_.size());
     for (std::size_t at = 0; at < queue.size(); ++at) {
       const auto [place, asked_as] = queue[at];
       const ScannedFile& file = scan_.files[place];
       if (!file.flaw.empty()) result.faults.push_back({file.flaw});
       for (const std::uint32_t number : file.needs) {
         const Need& need = scan_.needs[number];
-        const bool prefers_image =
-            need.file == kNoFile || is_from_image.emplace(need.soname, !need.by_search_path).first->second;
+        std::optional<bool>& source = is_from_image[sonames_[number]];
+        if (!source && need.file != kNoFile) source = !need.by_search_path;
+        const bool prefers_image = need.file == kNoFile || source == true;
         static const Answer unasked;
         const Answer& image = prefers_image || !need.by_search_path || notes_outdated ? answer_to(number) : unasked;
         if (image.has && prefers_image) {
@@ -135,6 +140,8 @@ class Loader {
   const TreeScan& scan_;
   const LibraryLookup& image_library_;
   std::map<std::string_view, std::optional<ElfFacts>> libraries_;
+  // For each need: a number for its soname, and what the image has for it.
+  std::vector<std::size_t> sonames_;
   std::vector<std::optional<Answer>> answers_;
   std::set<std::string> outdated_;
 };

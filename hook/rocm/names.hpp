@@ -16,11 +16,6 @@ constexpr std::string_view kSmiLibrary = "libamd_smi.so";
 constexpr auto kUsualCoreNames = std::to_array<std::string_view>(
     {"libhsa-runtime64.so.1", "libhsa-runtime64.so", "libamdhip64.so", "libamdhip64.so.6", "libamdhip64.so.7"});
 
-// base_name() for a loop over a tree's libraries, where std::filesystem would take a fiftieth of the hook's time.
-inline std::string_view last_name(std::string_view path) {
-  return path.substr(path.rfind('/') + 1);
-}
-
 // These come as a set with the image's loader, and are never replaced.
 bool is_part_of_glibc(std::string_view soname);
 

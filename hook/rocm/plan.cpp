@@ -113,16 +113,13 @@ std::vector<RocmTree> trees_to_try(std::vector<RocmTree> trees, const Version& w
   return trees;
 }
 
-RocmPlan plan_rocm(const RocmTree& tree, const TreeScan& scan, const ImageFacts& image) {
+RocmPlan plan_rocm(const TreeScan& scan, const ImageFacts& image) {
   Fit fit = fit_tree(scan, [&](const std::string& soname) -> std::optional<ElfFacts> {
     std::optional<ImageLibrary> library = library_that_wins(image, soname);
     return library ? std::optional(std::move(library->facts)) : std::nullopt;
   });
-  RocmPlan plan{.summary = fmt::format("the host's {}, read-only", describe(tree)),
-                .notes = std::move(fit.notes),
-                .tree = tree.path,
-                .replaces_own = !image.own_rocm.empty()};
-  plan.covers_own_path = plan.replaces_own && is_in_usual_tree(tree.path);
+  RocmPlan plan{.notes = std::move(fit.notes), .tree = scan.tree, .replaces_own = !image.own_rocm.empty()};
+  plan.covers_own_path = plan.replaces_own && is_in_usual_tree(scan.tree);
   if (plan.replaces_own) {
     plan.notes.push_back(fmt::format("the image has a ROCm of its own ({}), and a program may load parts of both",
                                      printable(image.own_rocm)));

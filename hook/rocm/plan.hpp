@@ -28,8 +28,8 @@ struct ImageFacts {
 // The trees that could serve the request, best first. `trees` must be ranked.
 std::vector<RocmTree> trees_to_try(std::vector<RocmTree> trees, const Version& wanted);
 
-// A tree whose core the image cannot load is an error.
-RocmPlan plan_rocm(const RocmTree& tree, const TreeScan& scan, const ImageFacts& image);
+// All but the summary. A tree whose core the image cannot load is an error.
+RocmPlan plan_rocm(const TreeScan& scan, const ImageFacts& image);
 
 // As "ROCm 6.2.0 (/opt/rocm-6.2.0)".
 std::string describe(const RocmTree& tree);

@@ -22,8 +22,19 @@ bool is_whole(const TreeScan& scan) {
          std::ranges::all_of(scan.helpers, has_file);
 }
 
+std::string scans_folder(const HostPaths& paths) {
+  return paths.run + "/rocm";
+}
+
 std::string scan_path(const HostPaths& paths, const std::string& tree) {
-  return fmt::format("{}/rocm/{:016x}", paths.run, std::hash<std::string>()(tree));
+  return fmt::format("{}/{:016x}", scans_folder(paths), std::hash<std::string>()(tree));
+}
+
+std::optional<TreeScan> read_scan(const std::string& path) try {
+  const auto bytes = read_file_if_present(path, 16 * kMiB);
+  return bytes ? std::optional(decode_scan(*bytes)) : std::nullopt;
+} catch (const Error&) {
+  return std::nullopt;
 }
 
 }  // namespace
@@ -41,12 +52,20 @@ TreeScan decode_scan(std::string_view bytes) {
 }
 
 std::optional<TreeScan> stored_scan(const HostPaths& paths, const std::string& tree) {
-  try {
-    const auto bytes = read_file_if_present(scan_path(paths, tree), 16 * kMiB);
-    if (TreeScan scan = bytes ? decode_scan(*bytes) : TreeScan(); scan.tree == tree) return scan;
-  } catch (const Error&) {
-    // As with none.
-  }
+  std::optional<TreeScan> scan = read_scan(scan_path(paths, tree));
+  return scan && scan->tree == tree ? std::move(scan) : std::nullopt;
+}
+
+std::optional<TreeScan> last_stored_scan(const HostPaths& paths) try {
+  std::vector<std::string> files = list_directory(scans_folder(paths));
+  if (files.empty()) return std::nullopt;
+  for (std::string& file : files) file.insert(0, scans_folder(paths) + "/");
+  const auto stored_at = [](const std::string& file) {
+    const auto status = status_of(file);
+    return status ? std::pair(status->st_mtim.tv_sec, status->st_mtim.tv_nsec) : std::pair(0L, 0L);
+  };
+  return read_scan(std::ranges::max(files, {}, stored_at));
+} catch (const Error&) {
   return std::nullopt;
 }
 

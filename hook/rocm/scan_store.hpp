@@ -16,6 +16,8 @@ TreeScan decode_scan(std::string_view bytes);
 // Scans are kept under /run/rocport; is_current() tells whether one still holds. A store that cannot be read or written
 // only costs time.
 std::optional<TreeScan> stored_scan(const HostPaths& paths, const std::string& tree);
+// The one that was stored last, of whichever tree.
+std::optional<TreeScan> last_stored_scan(const HostPaths& paths);
 void store_scan(const HostPaths& paths, const TreeScan& scan);
 
 }  // namespace rocport::hook

@@ -71,7 +71,8 @@ class TreeScanner {
     const auto [known, is_new] = places_.try_emplace(*real, kNoFile);
     if (!is_new) return known->second;
     on_file_();
-    watch(path);
+    // A link in lib cannot change unless that folder does, and to follow it would double the cost of each check.
+    watch(parent_of(path) == in_tree("lib") && parent_of(*real) == in_tree("lib") ? *real : path);
     ScannedFile scanned{*real};
     ElfFacts facts;
     try {

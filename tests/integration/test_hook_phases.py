@@ -107,7 +107,7 @@ def test_powers_and_calls_go_phase_by_phase(host):
     assert "config.toml" not in own and "topology" not in own
 
 
-def test_a_later_start_checks_the_tree_in_a_thread_that_the_filters_allow(host):
+def test_a_later_start_plans_in_a_thread_that_the_filters_allow(host):
     tree = rocm.install(host)
     config = asking(rocm.slim_image(host))
     bundles.run(host, config, "hook")
@@ -116,5 +116,6 @@ def test_a_later_start_checks_the_tree_in_a_thread_that_the_filters_allow(host):
     *_, reader, thread = (trace.read_text() for trace in sorted(host.path("/tmp").glob("trace.*"),
                                                                 key=lambda path: int(path.suffix[1:])))
     assert re.search(r"^clone3\(.* ENOSYS", reader, re.MULTILINE) and "EPERM" not in reader + thread
-    assert f'"{tree}/lib/"' in thread and '"libhsa-runtime64.so.1"' in thread
+    assert "libc.so.6" in thread and tree not in thread, "it reads the image, and keeps off a tree that may hang"
+    assert f'"{tree}/lib/"' in reader and '"libhsa-runtime64.so.1.' in reader, "each file is checked"
     assert not re.search(rf'^openat\(.*"{tree}/lib/lib', reader, re.MULTILINE), "the stored scan serves"

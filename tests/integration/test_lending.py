@@ -260,6 +260,41 @@ def test_a_hung_place_is_not_touched_by_a_start_that_does_not_need_it(host, tree
         assert "/srv/nfs" not in host.read("/tmp/trace") and "rocm-7.0.0" not in host.read("/tmp/trace")
 
 
+def test_a_known_tree_is_not_touched_for_an_image_whose_own_rocm_the_spec_does_not_point_to(host, tree):
+    assert LENT in run(host, rocm.slim_image(host), REPORT).stdout
+    own = rocm.slim_image(host, "own")
+    host.write(f"{own}/srv/app/lib/{HIP}", "")
+    config = bundles.wrap_hook(spec_for(own, REPORT), "strace", "-fo/tmp/trace", "-e%file")
+    assert "the image's own" in bundles.run(host, config, "none").stdout
+    assert tree not in host.read("/tmp/trace")
+
+
+@pytest.mark.parametrize("file, wish, sign", [(f"srv/app/lib/{HIP}", "host", "has a ROCm of its own"),
+                                              (f"srv/venv/{SITE}/amdsmi/libamd_smi.so", "auto", "SMI: 0"),
+                                              ("srv/nothing", "auto", "SMI: 1"), ("srv/nothing", "6.0.0", "SMI: 0")])
+def test_a_start_gets_the_same_loan_whichever_tree_was_scanned_last(host, tree, file, wish, sign):
+    rocm.install(host, "6.0.0", default=False)
+    sample = host.path(f"{LIBRARIES}/libanl.so.1").read_bytes()
+    host.write(f"{tree}/lib/libamd_smi.so", sample)
+    image = rocm.slim_image(host)
+    host.write(f"{image}/{file}", "")
+    script = f"{REPORT}; echo SMI: $(/bin/ldconfig -p | grep -c libamd_smi)"
+    unscanned = run(host, image, script, rocm=wish).stdout
+    assert sign in unscanned
+    assert run(host, image, script, rocm=wish).stdout == unscanned
+    for version in "6.0.0", "6.1.2":
+        run(host, rocm.slim_image(host, "other"), "true", rocm=version)
+    assert run(host, image, script, rocm=wish).stdout == unscanned
+
+
+def test_a_library_link_that_is_turned_is_noticed(host, tree):
+    image = rocm.slim_image(host)
+    host.write(f"{tree}/lib/spoilt", b"\x7fELF")
+    assert LENT in run(host, image, REPORT).stdout
+    host.sh(f"ln -sf spoilt {tree}/lib/libhsakmt.so.1")
+    assert "damaged ELF file" in run(host, image, REPORT).stdout
+
+
 def test_a_known_tree_that_hangs_in_part_is_named(host, tree):
     image = rocm.slim_image(host)
     assert LENT in run(host, image, REPORT).stdout

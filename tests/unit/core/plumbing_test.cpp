@@ -13,12 +13,20 @@ TEST_CASE("text stays text, whatever its bytes") {
 }
 
 TEST_CASE("a path is cleaned against the root, by its text alone") {
-  const std::vector<std::pair<const char*, const char*>> rows = {
-      {"", "/"},     {"//", "/"}, {"dev//dri/", "/dev/dri"}, {"//dev/./kfd", "/dev/kfd"}, {"/../a/b/..", "/a"},
-      {"../..", "/"}};
+  const std::vector<std::pair<const char*, const char*>> rows = {{"", "/"},
+                                                                 {"//", "/"},
+                                                                 {"dev//dri/", "/dev/dri"},
+                                                                 {"//dev/./kfd", "/dev/kfd"},
+                                                                 {"/../a/b/..", "/a"},
+                                                                 {"../..", "/"},
+                                                                 {"///", "/"},
+                                                                 {"/a/.", "/a"},
+                                                                 {"/a/../", "/"}};
   for (const auto& [path, clean] : rows) CHECK(clean_path(path) == clean);
   CHECK(join({parent_of("a"), parent_of("/a"), parent_of("/"), parent_of("/a/b"), base_name("/a/b")}, " ") ==
         ". / / /a b");
+  CHECK(join({parent_of(""), parent_of("a/"), parent_of("a//b"), parent_of("a/.."), base_name("a/")}, " ") ==
+        ". a a a ");
 }
 
 TEST_CASE("letters beyond ASCII are read in TOML's strings and comments, and refused by their place elsewhere") {

@@ -58,7 +58,7 @@ ImageFacts image_with(const Libraries& libraries, const std::set<std::string>& f
 }
 
 RocmPlan plan_for(const ImageFacts& image, const TreeScan& scan = small_tree()) {
-  return plan_rocm({scan.tree, {6, 3, 0}}, scan, image);
+  return plan_rocm(scan, image);
 }
 
 // The cache's paths for a name, first the one that wins.
