@@ -65,7 +65,8 @@ def time_life(host: Host, config: Spec, image: str, what: str, gpus: str, lends:
     print("  each run:", *(f"{each:.1f}" for each in points))
     report("  a shim and a hook that do nothing, over the floor",
            100 * statistics.median((idle - floor) / plain for plain, floor, idle, _ in runs), "points")
-    report("  the floor over a plain life", 100 * statistics.median(floor / plain - 1 for plain, floor, *_ in runs), "%")
+    report("  the floor over a plain life",
+           100 * statistics.median(floor / plain - 1 for plain, floor, *_ in runs), "%")
     report("  a plain life", statistics.median(plain for plain, *_ in runs), "ms")
 
 

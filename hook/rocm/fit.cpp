@@ -64,8 +64,9 @@ class Loader {
   Loader(const TreeScan& scan, const LibraryLookup& image_library)
       : scan_(scan), image_library_(image_library), answers_(scan.needs.size()) {
     std::map<std::string_view, std::size_t> numbers;
-    for (const Need& need : scan.needs)
+    for (const Need& need : scan.needs) {
       sonames_.push_back(numbers.try_emplace(need.soname, numbers.size()).first->second);
+    }
   }
 
   // Breadth first, and a soname that is loaded stays, as the real one has it. Where the tree finds its own copy, the
