@@ -14,6 +14,7 @@
 #include "core/grant/nodes.hpp"
 #include "core/holdings/holdings.hpp"
 #include "core/sys/deferred_signals.hpp"
+#include "core/sys/files.hpp"
 #include "core/sys/json.hpp"
 #include "core/sys/subprocess.hpp"
 #include "core/sys/text.hpp"
@@ -35,6 +36,7 @@ Finished call(const Words& command) {
 
 // An engine's complaint, on one line.
 std::string complaint_of(const Finished& finished) {
+  if (finished.errors.empty()) return "it ended with no error, and printed " + quote(finished.output);
   std::string text = finished.errors.substr(0, 1000);
   std::ranges::replace(text, '\n', ' ');
   return text;
@@ -68,17 +70,21 @@ class Trials {
   void try_shim_alone() {
     image_.write_config(selector_, nodes_);
     const Words shim = {host_.shim, "--root", image_.folder() + "/state"};
-    attempt("the shim with no engine", joined(shim, {"run", "--bundle", image_.folder(), image_.name()}),
-            joined(shim, {"delete", "--force", image_.name()}));
+    conclude("the shim with no engine", call(joined(shim, {"run", "--bundle", image_.folder(), image_.name()})),
+             joined(shim, {"delete", "--force", image_.name()}));
   }
 
   // ctr goes round the CRI plugin, whose settings only a pod can try.
   void try_containerd(const Installation& engine) {
     if (engine.view.shim.empty() || !answers(engine, call({"ctr", "--connect-timeout=5s", "version"}))) return;
-    attempt(engine.title() + " through the shim",
-            {"ctr", "run", "--rm", "--runc-binary", engine.view.shim, "--config",
-             image_.write_config(selector_, nodes_), image_.name()},
-            {"ctr", "tasks", "delete", "--force", image_.name()});
+    // On a busy host ctr can end before it has read a short container's output. containerd's own copy is awaited.
+    const std::string log = image_.folder() + "/ctr.log";
+    Finished finished = call({"ctr", "run", "--rm", "--log-uri=file://" + log, "--runc-binary", engine.view.shim,
+                              "--config", image_.write_config(selector_, nodes_), image_.name()});
+    finished.output = trim(read_file_if_present(log, kMiB).value_or(""));
+    // The log has the container's errors too.
+    if (!finished.succeeded && !finished.output.empty()) finished.errors += ": " + finished.output;
+    conclude(engine.title() + " through the shim", finished, {"ctr", "tasks", "delete", "--force", image_.name()});
   }
 
   void try_docker_or_podman(const Installation& engine) {
@@ -124,8 +130,8 @@ class Trials {
     const Words run =
         joined(client, {"run", "--rm", "--pull=never", "--network=none", "--cap-drop=all", "--name=" + image_.name()});
     for (const auto& [door, options] : doors_of(engine)) {
-      attempt(fmt::format("{} through {}", engine.title(), door), joined(joined(run, options), image_and_command),
-              joined(client, {"rm", "--force", image_.name()}));
+      conclude(fmt::format("{} through {}", engine.title(), door),
+               call(joined(joined(run, options), image_and_command)), joined(client, {"rm", "--force", image_.name()}));
     }
   }
 
@@ -162,9 +168,8 @@ class Trials {
     return finished.succeeded;
   }
 
-  void attempt(const std::string& route, const Words& command, const Words& clean_up) {
+  void conclude(const std::string& route, const Finished& finished, const Words& clean_up) {
     tried_any_ = true;
-    const Finished finished = call(command);
     const std::vector<std::string_view> lines = split(finished.output, '\n');
     if (!finished.succeeded || lines.size() < nodes_.size() + 2 ||
         (!is_users_image_ && parse_number(lines[0]) != kNobody)) {

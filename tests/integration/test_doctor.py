@@ -215,6 +215,26 @@ def test_run_tries_every_door_and_leaves_nothing_behind(new_host, release, cgrou
     assert list(host.path("/var/lib").glob("rocport-doctor-*")) == []
 
 
+@pytest.mark.parametrize("release", ["debian12", "debian13", "testing"])
+def test_run_gets_the_answer_that_ctr_drops_and_says_why_there_is_none(new_host, release):
+    host = new_host(release)
+    host.run("rocport", "configure", "containerd")
+    Containerd(host)
+
+    def outcome(before_run):
+        script = f'#!/bin/sh\n[ "$1" != run ] || {before_run}\nexec /usr/bin/ctr "$@"\n'
+        host.write("/usr/local/sbin/ctr", script, 0o755)
+        result, = [result for route, result in trials(host).items() if route.startswith("containerd")]
+        return result
+
+    # The real one does this only now and then, on a busy host.
+    assert outcome("exec >/dev/null") == ("warning", f"opening {NODES} as nobody gave {NO_DRIVER}")
+    level, text = outcome("sed -i s/--probe/--mistake/ /var/lib/rocport-doctor-*/config.json")
+    assert level == "problem" and "--mistake" in text
+    level, text = outcome("exit 0")
+    assert level == "problem" and text.endswith("it ended with no error, and printed ''")
+
+
 def test_run_needs_no_engine_and_says_which_it_could_not_try(new_host):
     host = new_host(machine=partitioned())
     host.run("rocport", "configure", "docker")

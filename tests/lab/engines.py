@@ -6,7 +6,7 @@ import uuid
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from lab.host import BIN, Host, Result, wait_for
+from lab.host import BIN, Host, Result, checked, wait_for
 
 SHIM = f"{BIN}/rocport-runtime"
 HOOK = f"{BIN}/rocport-hook"
@@ -85,5 +85,9 @@ class Containerd:
         wait_for(lambda: host.run("ctr", "version", check=False).returncode == 0, "containerd")
 
     def run(self, options: Sequence[str], folder: str, *command: str, check: bool = True) -> Result:
-        return self.host.run("ctr", "run", "--rm", "--cpu-shares=0", "--env=PATH=/bin", *options, "--rootfs", folder,
-                             new_id(), *command, check=check)
+        """`stdout` has both of the container's streams. They come by a file, as ctr may end before it has read them."""
+        name = new_id()
+        result = self.host.run("ctr", "run", "--rm", "--cpu-shares=0", "--env=PATH=/bin", *options,
+                               f"--log-uri=file:///tmp/{name}", "--rootfs", folder, name, *command, check=False)
+        result.stdout = self.host.read(f"/tmp/{name}") or ""
+        return checked(result) if check else result

@@ -39,6 +39,12 @@ def wait_for(condition: Callable[[], T | None], what: str, timeout: float = 60) 
     return value
 
 
+def checked(result: Result) -> Result:
+    if result.returncode != 0:
+        raise RuntimeError(f"{' '.join(result.args)} exited with {result.returncode}:\n{result.stdout}{result.stderr}")
+    return result
+
+
 @functools.cache
 def needed_libraries() -> dict[str, Path]:
     """What our programs link against on this machine, by soname."""
@@ -164,9 +170,7 @@ class Host:
             out.seek(0)
             err.seek(0)
             result = subprocess.CompletedProcess(command, status, out.read(), err.read())
-        if check and status != 0:
-            raise RuntimeError(f"{' '.join(command)} exited with {status}:\n{result.stdout}{result.stderr}")
-        return result
+        return checked(result) if check else result
 
     def sh(self, script: str, check: bool = True) -> Result:
         return self.run("sh", "-ec", script, check=check)
