@@ -82,7 +82,7 @@ class Trials {
     Finished finished = call({"ctr", "run", "--rm", "--log-uri=file://" + log, "--runc-binary", engine.view.shim,
                               "--config", image_.write_config(selector_, nodes_), image_.name()});
     finished.output = trim(read_file_if_present(log, kMiB).value_or(""));
-    // The log has the container's errors too.
+    // The container's errors are there too, unless containerd closed the log first, at the end of its output.
     if (!finished.succeeded && !finished.output.empty()) finished.errors += ": " + finished.output;
     conclude(engine.title() + " through the shim", finished, {"ctr", "tasks", "delete", "--force", image_.name()});
   }

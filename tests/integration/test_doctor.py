@@ -229,8 +229,8 @@ def test_run_gets_the_answer_that_ctr_drops_and_says_why_there_is_none(new_host,
 
     # The real one does this only now and then, on a busy host.
     assert outcome("exec >/dev/null") == ("warning", f"opening {NODES} as nobody gave {NO_DRIVER}")
-    level, text = outcome("sed -i s/--probe/--mistake/ /var/lib/rocport-doctor-*/config.json")
-    assert level == "problem" and "--mistake" in text
+    level, text = outcome('{ /usr/bin/ctr "$@"; exit 3; }')
+    assert level == "problem" and "ctr ended with status 3: 65534" in text
     level, text = outcome("exit 0")
     assert level == "problem" and text.endswith("it ended with no error, and printed ''")
 

@@ -85,7 +85,7 @@ class Containerd:
         wait_for(lambda: host.run("ctr", "version", check=False).returncode == 0, "containerd")
 
     def run(self, options: Sequence[str], folder: str, *command: str, check: bool = True) -> Result:
-        """`stdout` has both of the container's streams. They come by a file, as ctr may end before it has read them."""
+        """The output comes by a file, as ctr may end before it has read it. The container's errors may be mixed in."""
         name = new_id()
         result = self.host.run("ctr", "run", "--rm", "--cpu-shares=0", "--env=PATH=/bin", *options,
                                f"--log-uri=file:///tmp/{name}", "--rootfs", folder, name, *command, check=False)
