@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from lab import guest_image
-from lab.host import ENVIRONMENT, Daemon, Host, Result
+from lab.host import ENVIRONMENT, Daemon, Host, Result, checked
 from lab.machine import Machine
 from lab.trees import tree
 
@@ -83,9 +83,8 @@ class Guest:
             timeout: float = PATIENCE) -> Result:
         status, out, err = self._ask("run", timeout + 60, command=command, stdin=stdin,
                                      env=ENVIRONMENT | dict(env or {}), timeout=timeout)
-        if check and status != 0:
-            raise RuntimeError(f"{' '.join(command)} exited with {status}:\n{out}{err}")
-        return subprocess.CompletedProcess(command, status, out, err)
+        result: Result = subprocess.CompletedProcess(command, status, out, err)
+        return checked(result) if check else result
 
     def sh(self, script: str, check: bool = True) -> Result:
         return self.run("sh", "-ec", script, check=check)
