@@ -43,11 +43,15 @@ def metrics(node):
     return Metrics(http_get(node.system, PORT, "/metrics"))
 
 
+def wait_until_released(node):
+    wait_for(lambda: not metrics(node).select("container_gpu_usable"), "the release")
+    wait_until_drained(node.system)
+
+
 def test_the_clusters_bill_is_the_nodes_own_in_every_format(plane, node):
     plane.kubectl("label", "namespace", "default", "centre=4711")
     longest = TimedPod(plane, "default", "job", node.name, 4, {"team": "vision"}).longest()
-    wait_for(lambda: not metrics(node).select("container_gpu_usable"), "the release")
-    wait_until_drained(node.system)
+    wait_until_released(node)
     node.system.run("systemctl", "restart", "rocport-agent")
     line = wait_for_complete_bill(plane, "pod").lines["job"]
     assert 4 <= float(line["gpu_seconds"]) <= longest + ERROR_AT_EACH_END
@@ -83,9 +87,12 @@ def test_the_image_that_a_tenant_names_stays_text(plane, node):
 
 
 def test_a_ledger_that_cannot_be_written_makes_the_bill_incomplete_at_once(plane, node):
+    # A copy that misses a write, or a holding that ends with the agent away, would leave a gap for good.
+    wait_until_released(node)
+    node.system.run("systemctl", "stop", "rocport-agent")
     node.system.sh("mkdir -p /lab/kept; cd /var/lib/rocport; cp ledger.db /lab/kept; mount -t tmpfs -o size=1m full .;"
                    "cp /lab/kept/ledger.db /var/lib/rocport; cat /dev/zero >/var/lib/rocport/filler || true;"
-                   "systemctl restart rocport-agent")
+                   "systemctl start rocport-agent")
     wait_for(lambda: metrics(node).value("ledger_writable") == 0, "the disk to be full")
     bill = cluster_bill(plane, "node")
     assert (bill.status, bill.missing) == (INCOMPLETE, {node.name: "gap"})
